@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable
 from difflib import get_close_matches
+from math import inf
+from numbers import Real
 from typing import Any
 
 
@@ -90,3 +92,9 @@ def check_cap(max_iterations: object) -> None:
     """Refuse a cap on iterations that is neither a count nor None, which leaves the method its own."""
     if max_iterations is not None:
         check_count("max_iterations", max_iterations, 1)
+
+
+def check_ridge(ridge: object) -> None:
+    """Refuse a prior that is neither a number of rows nor None."""
+    if ridge is not None and (isinstance(ridge, bool) or not isinstance(ridge, Real) or not 0 <= float(ridge) < inf):
+        raise OptionError(f"ridge={ridge!r} must be a number of prior rows, zero or more.")

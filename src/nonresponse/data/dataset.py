@@ -10,7 +10,7 @@ from pandas.api.types import infer_dtype
 
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints, Mask
-from nonresponse.errors import DataError, listed, nearest
+from nonresponse.errors import DataError, OptionError, listed, nearest
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 _DATES = {"datetime64", "datetime", "date", "timedelta64", "timedelta", "time", "period"}
@@ -37,6 +37,12 @@ class Categories:
         """Codes into other levels: -1 where missing, and -2 for a level that is not among them."""
         position = levels.get_indexer(self.levels)
         return np.append(np.where(position < 0, -2, position), -1).astype(np.int32)[self.codes]
+
+    def compact(self) -> tuple[Array, pd.Index]:
+        """Codes into the levels that occur, as floats with NaN holes; and those levels."""
+        levels = self.present()
+        codes = self.coded_by(levels)
+        return np.where(codes < 0, np.nan, codes), levels
 
 
 def decode(series: pd.Series) -> Array | Categories:
@@ -290,7 +296,10 @@ def name_list(names: Any) -> list[Hashable]:
     """One name or several, as a list without repeats."""
     if names is None:
         return []
-    return [names] if isinstance(names, str | int) else list(dict.fromkeys(names))
+    try:
+        return [names] if isinstance(names, str | int) else list(dict.fromkeys(names))
+    except TypeError:
+        raise OptionError(f"Give a column's name or a list of names, not {names!r:.60}.") from None
 
 
 def stray_text(levels: pd.Index) -> list[object]:

@@ -96,6 +96,18 @@ def parse(formula: FormulaLike, columns: Sequence[Hashable]) -> Equation:
     return equation
 
 
+def right_side(option: str, terms: Any, columns: Sequence[Hashable]) -> Equation:
+    """An option that is a formula with no outcome, or a list of names."""
+    if not isinstance(terms, str | int | Iterable):
+        raise FormulaError(f'`{option}` must be a formula such as "~ a + b", or a list of names.')
+    is_formula = isinstance(terms, str) and "~" in terms and terms not in columns
+    is_pair = isinstance(terms, tuple) and len(terms) == 2 and isinstance(terms[1], list)
+    equation = parse(terms if is_formula or is_pair else (None, name_list(terms)), columns)  # type: ignore[arg-type]
+    if equation.response is not None or not equation.intercept:
+        raise FormulaError(f'`{option}` keeps its intercept and has no outcome, as in "~ a + b".')
+    return equation
+
+
 @lru_cache(maxsize=256)
 def _parse_text(text: str, columns: tuple[Hashable, ...]) -> Equation:
     if plain := _PLAIN_SUM.fullmatch(text):  # A sum of names is a pair, and spares the import of the parser.

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.chunks import Chunks
-from nonresponse.core.compiled import Array, Ints
+from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.core.covariance import Spread, Strata, Variance, inverse, meat, sandwich, satterthwaite
 from nonresponse.core.random import choose_seed
 from nonresponse.data.dataset import Dataset, Source
@@ -125,6 +125,17 @@ class Sampling:
     @property
     def resamples(self) -> bool:
         return self.kind in ("bootstrap", "replicates")
+
+    def has_weight(self, dataset: Dataset) -> Mask:
+        """The rows whose weight is not zero: only they give a model its levels. Bad weights are refused by `rows`."""
+        return np.ones(len(dataset), bool) if self.weights is None else dataset.numbers(self.weights) != 0
+
+    def weight_of(self, dataset: Dataset) -> Array | None:
+        """Each row's weight, for a method that uses every row; None if there are no weights."""
+        weight = self.rows(dataset, [], np.zeros(len(dataset), np.int8)).weight
+        if weight is not None and not weight.any():
+            raise DataError(f"The weight `{self.weights}` is zero in every row. Give some rows a positive one.")
+        return weight
 
     def rows(self, dataset: Dataset, columns: Sequence[Column], group: Ints, response: Array | None = None) -> Rows:
         """A model's columns and groups, joined by each row's weight and unit."""

@@ -48,14 +48,15 @@ class Regression:
         """The sample's columns."""
         return self.design.names + ([] if self.family else self.response.names)
 
-    def rows(self, dataset: Dataset) -> tuple[list[Column], Ints, Array | None]:
-        """For `model_rows`: the complete rows are used, and the others are group -1."""
+    def rows(self, dataset: Dataset, where: Where = None) -> tuple[list[Column], Ints, Array | None]:
+        """For `model_rows`: the complete rows are used, and the others are group -1. `where` narrows those read."""
         complete = dataset.complete(self.design.equation.variables)
-        columns, (outcome,) = self.design.evaluate(dataset, complete), self.response.evaluate(dataset, complete)
+        read = complete if where is None else where(dataset)
+        columns, (outcome,) = self.design.evaluate(dataset, read), self.response.evaluate(dataset, read)
         group = complete.astype(np.int8) - 1
         if self.family is None:
             return [*columns, outcome], group, None
-        return columns, group, self.checked(dataset, np.asarray(outcome), complete)
+        return columns, group, self.checked(dataset, np.asarray(outcome), read)
 
     def checked(self, dataset: Dataset, values: Array, used: Mask) -> Array:
         """The outcome's values, once it is clear that the family allows those in the rows used."""

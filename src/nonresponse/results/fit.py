@@ -15,7 +15,7 @@ from nonresponse.core.covariance import Variance
 from nonresponse.errors import OptionError
 from nonresponse.results.display import Result, dropped_notes, name_index
 from nonresponse.results.hypothesis import Test, critical, restrictions, two_sided, wald
-from nonresponse.results.table import Summary, Table, decimals, number, p_value
+from nonresponse.results.table import Summary, Table, decimals, interval_names, number, p_value
 
 _LABELS = {"rsquared": "R-squared", "sigma2": "Residual variance"}
 _LABELS |= {"effective_n": "Effective sample size", "largest_weight": "Largest weight"}
@@ -173,11 +173,11 @@ class Fit(Result):
         return Summary(self.title, facts, self._tables(alpha), findings, self.notes)
 
     def _tables(self, alpha: float) -> list[Table]:
-        statistic = "z" if np.isinf(self.df_resid) else "t"
+        tidy, statistic = self.tidy(alpha), "z" if np.isinf(self.df_resid) else "t"
         names = {"std_error": "std. error", "statistic": statistic, "p_value": "p"}
-        names |= {"conf_low": f"{50 * alpha:g}%", "conf_high": f"{100 - 50 * alpha:g}%"}
+        names |= zip(("conf_low", "conf_high"), interval_names(alpha), strict=True)
         hidden = ["riv", "mc_error"] + ["df"] * (np.ndim(self.variance.df) == 0)
-        shown = self.tidy(alpha).drop(columns=hidden, errors="ignore").rename(columns=names)
+        shown = tidy.drop(columns=hidden, errors="ignore").rename(columns=names)
         formats = {statistic: decimals(2), "p": p_value, "df": decimals(0), "fmi": decimals(2)}
         return [Table.of(shown.rename_axis([None] * self.index.nlevels), formats=formats)]
 

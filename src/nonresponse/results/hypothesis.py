@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from nonresponse.results.display import Result
 from nonresponse.results.table import Summary
 
 MCAR = "values are missing completely at random"
+MAR = "values are missing at random, given the observed values of the model's columns"
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,8 +69,8 @@ def two_sided(statistic: Array, df: float | Array) -> Array:
 
 def critical(alpha: float, df: float | Array) -> Array:
     """The multiple of a standard error that a 1 - alpha interval reaches either side."""
-    if not 0 < alpha < 1:
-        raise OptionError(f"alpha={alpha} must be between 0 and 1; 0.05 gives a 95% interval.")
+    if not isinstance(alpha, Real) or not 0 < alpha < 1:
+        raise OptionError(f"alpha={alpha!r} must be between 0 and 1; 0.05 gives a 95% interval.")
     return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))
 
 

@@ -35,6 +35,11 @@ def decimals(places: int) -> Callable[[float], str]:
     return lambda value: "" if value != value else f"{value:,.{places}f}"
 
 
+def interval_names(alpha: float) -> list[str]:
+    """The headers of an interval's ends: "2.5%" and "97.5%"."""
+    return [f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"]
+
+
 @dataclass(frozen=True)
 class Table:
     """Cells of text under a header. A row of one cell is a heading; the columns in `left` are aligned left."""

@@ -19,7 +19,6 @@ from nonresponse.errors import (
     listed,
 )
 from nonresponse.models.normal.em import NormalFit, fit_em
-from nonresponse.models.normal.fiml import MAR
 from nonresponse.models.normal.incomplete import UNUSED, Incomplete, numeric_rows
 from nonresponse.models.normal.pairwise import pairwise_moments
 from nonresponse.models.normal.structured import check_size
@@ -30,7 +29,7 @@ from nonresponse.models.sem.result import SemFit
 from nonresponse.models.sem.solution import Solution
 from nonresponse.models.sem.start import begin
 from nonresponse.models.sem.syntax import read
-from nonresponse.results.hypothesis import Test
+from nonresponse.results.hypothesis import MAR, Test
 
 
 @public

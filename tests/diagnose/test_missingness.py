@@ -36,6 +36,27 @@ def test_default_predictors_leave_out_what_cannot_serve():
     assert all(f"`{name}`" in " ".join(fit.notes) for name in ("one", "who", "when", "follow_up", "empty"))
 
 
+def test_default_predictors_leave_out_what_repeats_or_varies_only_in_dropped_rows():
+    data = airquality().assign(season=lambda d: np.where(d.Month > 7, "late", "early"))
+    more = data.assign(celsius=(data.Temp - 32) / 1.8, summer=data.Month > 7, measured=data.Solar.notna())
+    want = nr.missingness_model(data, "Ozone", list(data.columns.drop("Ozone")))
+    for frame in (more, more.iloc[:, ::-1]):
+        fit = nr.missingness_model(frame, "Ozone")
+        assert_same_fit(fit, want)
+        assert "Left out for having no two distinct values: `measured`." in fit.notes
+        assert any(all(word in note for word in ("repeating", "`celsius`", "`summer`")) for note in fit.notes)
+
+
+def test_rows_of_zero_weight_give_no_level():
+    data = airquality().assign(Month=lambda d: d.Month.astype(str), w=lambda d: (d.Month != "5") * d.Day)
+    assert_same_fit(*(nr.missingness_model(frame, "Ozone", weights="w") for frame in (data, data[data.w > 0])))
+
+
+def test_too_few_clusters_for_the_joint_test():
+    with pytest.raises(nr.IdentificationError, match="too few clusters or replicates to test 3 slopes"):
+        nr.missingness_model(airquality(), "Ozone", ["Wind", "Temp", "Day"], cluster=np.arange(153) % 2)
+
+
 def test_size_and_power_when_every_column_has_holes():
     def draw(seed):
         rng = np.random.default_rng(seed)
@@ -67,6 +88,8 @@ def test_cells_that_do_not_apply_are_not_nonresponse(tmp_path):
         (["Ozone", ["Ozone"]], "other than `Ozone`"),
         (["Ozone", "Wind ~ Temp"], "no outcome"),
         (["Ozone", ["skip"]], "separation"),
+        (["Ozone", ["empty"]], "No row is left that has all of `empty`"),
+        (["Ozone", 2.5], "must be a formula"),
         (["ozone"], "Did you mean"),
     ],
 )

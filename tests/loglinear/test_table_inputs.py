@@ -44,6 +44,21 @@ def test_counts_equal_rows_and_unclassified_rows_change_nothing():
     assert (got.llf, got.nobs, list(got.dropped.values())) == (pytest.approx(want.llf), want.nobs, [50])
 
 
+@pytest.mark.parametrize("margins", [None, [["a", "b"], ["a", "missing(b)"]]])
+def test_cases_to_which_a_variable_does_not_apply_are_dropped(margins, tmp_path):
+    rest = table(("x", 0, 5), ("x", 1, 6), ("y", 0, 7), ("y", 1, 8), ("x", None, 3), ("y", None, 4))
+    pd.concat([rest, table(("x", -8, 40), ("z", -8, 9))]).to_csv(tmp_path / "t.csv", index=False)
+    marked = nr.read(tmp_path / "t.csv", not_applicable={"b": [-8]})
+    fit, want = (nr.loglinear(frame, count="n", margins=margins) for frame in (marked, rest))
+    np.testing.assert_allclose(fit.cells[["p", "se"]], want.cells[["p", "se"]], rtol=1e-6)
+    assert fit.dropped == {"a variable in the model does not apply": 49}
+    assert nr.loglinear(marked, ["a", "b"]).dropped == {"a variable in the model does not apply": 2}
+
+
+def test_no_rows_get_no_predictions():
+    assert nr.loglinear(liver()).predict(liver()[:0], "stage").shape == (0, 4)
+
+
 def test_awkward_names():
     fit = nr.loglinear(liver().set_axis(["p", 2, "a (kg)"], axis=1), margins=[["p", 2]])
     assert list(fit.cells.columns[:4]) == ["p (level)", 2, "a (kg)", "p"]
@@ -118,6 +133,8 @@ def test_past_the_limit_for_errors_there_are_still_probabilities():
     ("change", "options", "message"),
     [
         ({"n": -1}, {"count": "n"}, "count `n` is missing, negative"),
+        ({"n": 1e18}, {"count": "n"}, "`n` adds up to more than"),
+        ({}, {"count": "stage", "columns": NAMES}, "`stage` is the `count`"),
         ({"n": 0}, {"count": "n"}, "no observed value"),
         ({"n": 1}, {"count": "n", "weights": "n"}, "`weights` cannot be used"),
         ({"stage": np.nan}, {}, "no observed value of `stage`"),

@@ -108,6 +108,16 @@ def test_weighted_pairwise_means_have_the_errors_of_a_weighted_mean():
     assert found.mean_se["Ozone"] == pytest.approx(want.bse.item())
 
 
+@pytest.mark.parametrize("method", ["pairwise", "listwise"])
+def test_frequencies_equal_repeated_rows(method):
+    data, times = airquality()[:30], np.resize([1, 2, 7], 30)
+    found = nr.moments(data, ["Ozone", "Solar"], method, weights=times, cov="oim")
+    repeated = data.loc[data.index.repeat(times), ["Ozone", "Solar"]]
+    repeated = repeated.dropna() if method == "listwise" else repeated
+    np.testing.assert_allclose(found.cov, repeated.cov())
+    np.testing.assert_allclose(found.mean_se, repeated.sem())
+
+
 def test_pairwise_gaps_and_indefiniteness_are_reported_and_not_repaired():
     x, hole = np.arange(5.0), np.full(5, np.nan)
     data = pd.DataFrame({"a": np.r_[x, x, hole], "b": np.r_[x, hole, x], "c": np.r_[hole, x, -x]})

@@ -224,3 +224,42 @@ def test_methods_load_only_when_used():
     code = "import sys, nonresponse as nr; nr.regress; print(*[m for m in sys.modules if 'nonresponse.methods.' in m])"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert sorted(loaded) == ["nonresponse.methods.regress", "nonresponse.methods.request"]
+
+
+@pytest.mark.parametrize("method", ["fiml", "listwise", "pairwise", "dummy", "ipw", "aipw"])
+def test_rows_of_zero_weight_give_no_level_and_are_never_read(method):
+    data = with_factor().assign(size=lambda d: np.exp(d.c), w=lambda d: (d.index >= 40) * (1 + d.index % 3))
+    data.loc[:19, ["g", "size"]] = "elsewhere", 0
+    data.loc[20:39, "size"] = np.nan
+    formula, options = "y ~ a + g + log(size)", {"weights": "w", **quick(method)}
+    assert_same_fit(nr.regress(formula, data, method, **options), nr.regress(formula, data[40:], method, **options))
+
+
+@pytest.mark.parametrize("method", ["fiml", "pairwise"])
+def test_rows_that_do_not_apply_give_no_level_and_no_hole(method, tmp_path):
+    data = with_factor().assign(size=lambda d: np.exp(d.c), k=lambda d: d.index % 5)
+    data.loc[:39, ["k", "g", "size"]] = -8, "elsewhere", 0
+    data.to_csv(tmp_path / "data.csv", index=False)
+    marked, formula = nr.read(tmp_path / "data.csv", not_applicable={"k": [-8]}), "y ~ g + k * log(size)"
+    assert_same_fit(*(nr.regress(formula, frame, method, **quick(method)) for frame in (marked, data[40:])))
+
+
+@pytest.mark.parametrize("method", ["listwise", "dummy", "mean", "hotdeck"])
+def test_a_cap_is_refused_where_nothing_iterates(method):
+    with pytest.raises(nr.OptionError, match="`max_iterations`.*does not iterate"):
+        nr.regress("y ~ a", holed_sample(0), method, max_iterations=1)
+    with pytest.raises(nr.ConvergenceError):
+        nr.regress("I(y > 1) ~ a", holed_sample(0), method, family="binomial", max_iterations=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "message"),
+    [
+        ("when", lambda d: pd.to_datetime(d.b.round(), unit="D"), "`when` holds dates"),
+        ("text", lambda d: d.b.map("{:.2f}".format, na_action="ignore"), "`text` holds numbers stored as text"),
+        ("a[missing]", lambda d: d.c, "Rename that column"),
+    ],
+)
+def test_dummy_refuses_columns_that_filling_would_disguise(name, values, message):
+    with pytest.raises(nr.DataError, match=message):
+        nr.regress(("y", ["a", name]), holed_sample(0).assign(**{name: values}), "dummy", cov="naive")

@@ -243,6 +243,14 @@ def test_weights_reproduce_the_logit_and_the_weighted_fit():
     np.testing.assert_allclose(weighted.params, nr.regress(FORMULA, airquality(), "ipw", response=RESPONSE).params)
 
 
+def test_rows_of_zero_weight_are_outside_the_population():
+    data = survey()
+    data.loc[:39, ["w", "g", "a"]] = 0, "elsewhere", np.nan
+    found, want = (nr.response_weights(frame, "y", "~ g + a", weights="w") for frame in (data, data[40:]))
+    np.testing.assert_allclose(found.weights, [*np.zeros(40), *want.weights])
+    np.testing.assert_allclose(found.probabilities, [*np.full(40, np.nan), *want.probabilities])
+
+
 def test_tiny_probabilities_are_trimmed_only_on_request():
     x = np.linspace(-4, 4, 2000)
     seen = np.random.default_rng(0).random(2000) < special.expit(4 * x)
@@ -261,7 +269,7 @@ def test_tiny_probabilities_are_trimmed_only_on_request():
     [
         ("ipw", {"response": "~ Solar"}, nr.DataError, "`Solar` is missing in 7 rows"),
         ("aipw", {"working": "~ Solar"}, nr.DataError, "`Solar` is missing in 7 rows, and the working"),
-        ("ipw", {"response": "Month ~ Temp"}, nr.FormulaError, "nothing left of the ~"),
+        ("ipw", {"response": "Month ~ Temp"}, nr.FormulaError, "has no outcome"),
         ("ipw", {"response": 2.5}, nr.FormulaError, "must be a formula"),
         ("ipw", {"response": "~ Temp", "auxiliary": ["Day"]}, nr.OptionError, "`auxiliary`"),
         ("ipw", {"trim": 0.99}, nr.OptionError, "above 1"),
@@ -335,7 +343,7 @@ def test_equal_shares_stop_at_the_usual_df():
 def test_other_covariances_and_a_given_df_are_left_alone():
     data = survey()
     assert fitted(data, cov="naive").df_resid == np.inf
-    assert fitted(data, cov="bootstrap", cluster="psu", replications=5, seed=1).df_resid == 39
+    assert fitted(data, cov="bootstrap", cluster="psu", replications=50, seed=1).df_resid == 39
     assert fitted(data, design=nr.Survey("w", "stratum", "psu", df=30)).df_resid == 30
 
 

@@ -44,6 +44,24 @@ def test_an_indicator_hides_the_outcome_from_every_method():
     assert found.table().rows.tolist() == [428, 753]
 
 
+@pytest.mark.parametrize("response", ["~ c", ["c"]])
+def test_a_response_model_and_auxiliaries_go_together(response):
+    data = holed_sample(0).assign(d=lambda d: d.c**2)
+    found = nr.compare("y ~ a", data, auxiliary=["b", "d"], response=response, methods=["ipw", "aipw"])
+    assert_same_fit(found.fits["ipw"], nr.regress("y ~ a", data, "ipw", response="~ c"))
+    assert_same_fit(found.fits["aipw"], nr.regress("y ~ a", data, "aipw", response="~ c", auxiliary=["d"]))
+    assert "leave out the auxiliary `b`" in found.notes[0]
+
+
+@pytest.mark.parametrize("formula", ["y ~ g + a", "y ~ C(g) + a"])
+def test_coefficients_from_different_base_levels_are_never_compared(formula):
+    data, options = holed_sample(0).assign(g=np.resize(list("pqr"), 300)), {"methods": ["listwise", "dummy"], **QUICK}
+    found = nr.compare(formula, data.assign(a=data.a.mask(data.g == "p")), **options)
+    assert list(found.fits) == ["dummy"]
+    assert "`p`, the base level of `g`" in found.refused["listwise"]
+    assert not nr.compare(formula, data.assign(a=data.a.mask(data.g == "q")), **options).refused
+
+
 def test_a_design_reaches_every_method_that_takes_one():
     data = holed_sample(0).assign(w=np.resize([1.0, 3.0], 300), psu=np.arange(300) // 10)
     found = nr.compare("y ~ a", data, auxiliary=["c"], design=nr.Survey("w", psu="psu"), **QUICK)
@@ -56,6 +74,9 @@ def test_a_design_reaches_every_method_that_takes_one():
     [
         ({"term": "bb"}, "Did you mean `b`"),
         ({"methods": ["em"]}, "Choose from"),
+        ({"methods": []}, "`methods` is empty"),
+        ({"response": "~ c"}, "none of which has a response model"),
+        ({"selection": "~ c", "selected": 1}, "no indicator"),
         ({"cov": "oim"}, "`cov`"),
         ({"auxiliary": ["d"]}, "no column `d`"),
     ],

@@ -45,6 +45,20 @@ def test_a_proportion_moves_in_log_odds_within_its_worst_case(trial):
     assert found.bounds["conf_low"] < found.bounds["low"]
 
 
+def test_a_computed_proportion_has_its_worst_case(trial):
+    found, share = nr.sensitivity("I(y > 0) ~ 1", trial, m=2, seed=1), (trial.y > 0).mean()
+    assert (found.bounds["low"], found.bounds["high"]) == pytest.approx((share, share + 0.25))
+
+
+def test_a_grid_that_cannot_be_fitted_gives_no_conclusion(trial):
+    data = trial.assign(yes=(trial.y > 0).where(trial.y.notna()), size=np.exp(trial.y))
+    with pytest.raises(nr.OptionError, match="`yes` has no level `7`"):
+        nr.sensitivity("yes ~ treated", data, level=7, m=2)
+    for formula in ("yes ~ treated", "log(size) ~ treated"):
+        with pytest.raises(nr.OptionError, match="not in the column's own units"):
+            nr.sensitivity(formula, data, delta=[5000], m=2)
+
+
 def test_one_level_of_a_factor_can_be_tilted():
     data = holed_sample(0, 600, rate=0)
     data["g"] = pd.cut(data.a, [-9, -0.5, 0.5, 9], labels=["low", "mid", "top"], ordered=False).mask(
@@ -80,6 +94,11 @@ def test_an_insignificant_mean_can_become_significant():
         ("y ~ 1", {"bounds": (0, 1)}, "outside bounds"),
         ("y ~ 1", {"delta": [1], "rho": [0.5]}, "`delta`"),
         ("y ~ 1", {"delta": ["big"]}, "finite numbers"),
+        ("y ~ 1", {"delta": []}, "not all zero"),
+        ("y ~ 1", {"delta": range(2000)}, "the limit is 1,000"),
+        ("y ~ 1", {"null": "1"}, "finite number"),
+        ("y ~ 1", {"column": ["y"]}, "columns with holes"),
+        ("y ~ 1", {"bounds": ([1], 2)}, "two finite numbers"),
         ("y ~ 1", {"rho": [1.5]}, "rho"),
         ("y ~ 1", {"level": 1}, "`level`"),
     ],

@@ -1,7 +1,6 @@
 """Means and covariances of columns with holes."""
 
 from collections.abc import Hashable, Sequence
-from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
@@ -13,13 +12,14 @@ from nonresponse.data.design import Column
 from nonresponse.data.holes import check_complete_rows
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Inference, Sampling, model_rows
-from nonresponse.errors import DataError, OptionError, check_cap, check_choice, check_unused
+from nonresponse.errors import DataError, check_cap, check_choice, check_ridge, check_unused
 from nonresponse.models.normal.direct import fit_direct
 from nonresponse.models.normal.em import fit_em
-from nonresponse.models.normal.estimated import DeletionMoments, LikelihoodMoments
 from nonresponse.models.normal.factored import fit_factored
-from nonresponse.models.normal.incomplete import Incomplete, check_normal_width, check_observed, numeric_rows
+from nonresponse.models.normal.fitted_moments import DeletionMoments, LikelihoodMoments
+from nonresponse.models.normal.incomplete import Incomplete, check_normal_width, check_observed
 from nonresponse.models.normal.moments import Moments
+from nonresponse.models.normal.rows import numeric_rows
 
 __all__ = ["Moments", "moments"]
 
@@ -65,9 +65,8 @@ def moments(
     datasets, threads = source.datasets([*names, *sampling.columns]), options.get("threads")
     if method == "listwise":
         check_complete_rows(datasets, names, 2)
-    sample = Sample.of(
-        model_rows(datasets, sampling, _complete if method == "listwise" else numeric_rows, names), names
-    )
+    evaluate = _complete_rows if method == "listwise" else numeric_rows
+    sample = Sample.of(model_rows(datasets, sampling, evaluate, names), names)
     if method in ("pairwise", "listwise"):
         check_observed(sample)
         return DeletionMoments(method, sample, source, sampling, threads)
@@ -84,10 +83,9 @@ def _check_options(method: str, ridge: object, max_iterations: int | None) -> No
     check_choice("method", method, ["em", "direct", "factored", "pairwise", "listwise"])
     if method != "em":
         check_unused(f'method="{method}"', ridge=ridge, max_iterations=None if method == "direct" else max_iterations)
-    if ridge is not None and (isinstance(ridge, bool) or not isinstance(ridge, Real) or not 0 <= float(ridge) < np.inf):
-        raise OptionError(f"ridge={ridge!r} must be a number of prior rows, zero or more.")
+    check_ridge(ridge)
     check_cap(max_iterations)
 
 
-def _complete(dataset: Dataset, names: Sequence[Hashable]) -> tuple[list[Column], Ints]:
+def _complete_rows(dataset: Dataset, names: Sequence[Hashable]) -> tuple[list[Column], Ints]:
     return [dataset.numbers(name) for name in names], dataset.complete(names).astype(np.int8) - 1

@@ -13,6 +13,7 @@ from nonresponse.errors import OptionError, check_cap, check_choice, check_unuse
 from nonresponse.methods.request import Request
 from nonresponse.models.families import FAMILIES
 from nonresponse.results.fit import Fit
+from nonresponse.results.hypothesis import MAR, MCAR
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Method:
 
     `path` locates its function, which takes a Request and those of `options` that were given. `assumption` is what
     must hold for its estimates to be unbiased, and `seeded` says that it takes `seed` under its default covariance.
+    `iterates` says that `max_iterations` applies even to a linear model.
     """
 
     title: str
@@ -29,6 +31,7 @@ class Method:
     assumption: str
     seeded: bool = False
     linear_only: bool = False
+    iterates: bool = False
 
     @property
     def function(self) -> Callable[..., Fit]:
@@ -41,8 +44,9 @@ METHODS = {
         "full-information maximum likelihood",
         "regress:_fiml",
         ("auxiliary", "max_iterations"),
-        "values are missing at random, given the observed values of the model's columns",
+        MAR,
         linear_only=True,
+        iterates=True,
     ),
     "mi": Method(
         "multiple imputation",
@@ -61,7 +65,7 @@ METHODS = {
         "pairwise deletion",
         "conventional.pairwise:pairwise",
         (),
-        "values are missing completely at random",
+        MCAR,
         seeded=True,
         linear_only=True,
     ),
@@ -87,6 +91,7 @@ METHODS = {
         ("auxiliary", "max_iterations"),
         "missingness depends only on observed predictors (or, if only the outcome has holes, on auxiliary columns "
         "too), and that the model and the regressions that fill the holes are linear",
+        iterates=True,
         seeded=True,
     ),
     "hotdeck": Method(
@@ -102,6 +107,7 @@ METHODS = {
         "weighting.analysis:ipw",
         ("response", "auxiliary", "trim", "max_iterations"),
         "being complete depends only on the response model's terms, as that model says, and is possible for every row",
+        iterates=True,
     ),
     "aipw": Method(
         "augmented inverse probability weighting",
@@ -109,6 +115,7 @@ METHODS = {
         ("response", "working", "auxiliary", "trim", "max_iterations"),
         "being complete depends only on fully observed columns and is possible for every row, and that the response "
         "model or the working model is right",
+        iterates=True,
     ),
 }
 
@@ -160,6 +167,7 @@ def regress(
     m, iterations : int, optional
         For "mi": the number of imputations, and of cycles in each.
     max_iterations : int, optional
+        Refused where nothing iterates, as in a linear model by deletion.
     **options
         See `Inference`. The conventional methods, but for "listwise", default to a bootstrap that repeats the method.
         They and "ipw" give their textbook errors, which are not valid, as cov="naive".
@@ -179,10 +187,12 @@ def regress(
     if chosen.linear_only and family != "gaussian":
         name = "FIML" if method == "fiml" else chosen.title.capitalize()
         raise OptionError(f'{name} fits linear models only. For family="{family}", use method="mi" or "listwise".')
+    if family == "gaussian" and not chosen.iterates:
+        check_unused(f'method="{method}" for a linear model, which does not iterate', max_iterations=max_iterations)
     check_cap(max_iterations)
     source = open_source(data)
     equation = parse(formula, source.names)
-    equation.left()
+    equation.left()  # Refuses a formula with no outcome.
     fit = chosen.function(Request(formula, data, equation, source, family, options, chosen.title), **given)
     fit.assumption = fit.assumption or chosen.assumption
     return fit
@@ -191,6 +201,7 @@ def regress(
 def _fiml(request: Request, auxiliary: Sequence[Hashable] = (), max_iterations: int | None = None) -> Fit:
     from nonresponse.models.normal.fiml import fiml
 
+    request.check_apart("auxiliary", auxiliary)
     return fiml(request.equation, request.source, request.sampling(), auxiliary, max_iterations)
 
 

@@ -22,7 +22,7 @@ from nonresponse.results.fit import Fit
 
 @dataclass(frozen=True)
 class Request:
-    """A regression to fit. `formula` and `data` are as the user gave them, and `by` is the method in words."""
+    """A regression to fit. `formula` and `data` are as the user gave them, and `title` is the method in words."""
 
     formula: FormulaLike
     data: Any
@@ -30,7 +30,7 @@ class Request:
     source: Source
     family_name: str
     options: Inference
-    by: str
+    title: str
 
     @property
     def family(self) -> Family | None:
@@ -61,7 +61,7 @@ class Request:
             return Sampling.resolve(self.source, options, choices=["robust"], default="robust")
         if design is not None:
             raise OptionError(
-                f"{self.by.capitalize()} has no valid errors for this `design`. Give `weights` and `cluster`"
+                f"{self.title.capitalize()} has no valid errors for this `design`. Give `weights` and `cluster`"
                 f'{"" if random else " or replicate weights"}, or use method="ipw" or "aipw".'
             )
         if options.get("cov") is None and options.get("replications") is None and not self._has_holes():
@@ -79,13 +79,13 @@ class Request:
         return replace(variance, label=f"naive ({variance.label})", model_based=False, notes=(*variance.notes, note))
 
     def no_naive(self, obstacle: str) -> OptionError:
-        return OptionError(f'{self.by.capitalize()} has no cov="naive" with {obstacle}. Leave `cov` at its default.')
+        return OptionError(f'{self.title.capitalize()} has no cov="naive" with {obstacle}. Leave `cov` at its default.')
 
     def check_apart(self, option: str, names: Collection[Hashable]) -> None:
-        if repeated := [name for name in names if name in self.equation.variables]:
-            raise OptionError(f"{listed(repeated)} is in the formula already, so it cannot also be in `{option}`.")
+        check_apart(self.equation, option, names)
 
     def result(self, estimate: Estimate, variance: Variance, **fields: Any) -> Fit:
+        """The Fit of an estimate. `fields` add to its own, or replace them."""
         model = estimate.model
         usual = {"nobs": estimate.sample.nobs, "outcome": model.outcome, "convergence": estimate.convergence}
         return linear_fit(
@@ -94,9 +94,14 @@ class Request:
             estimate.coefficients,
             variance,
             model.family,
-            title=f"{model.title}, by {self.by}",
+            title=f"{model.title}, by {self.title}",
             **usual | fields,
         )
+
+
+def check_apart(equation: Equation, option: str, names: Collection[Hashable]) -> None:
+    if repeated := [name for name in names if name in equation.variables]:
+        raise OptionError(f"{listed(repeated)} is in the formula already, so it cannot also be in `{option}`.")
 
 
 def resampled(sampling: Sampling, sample: Sample, estimate: Array, refit: Refit) -> Variance:

@@ -1,7 +1,9 @@
 """Regression on the complete rows."""
 
+from collections.abc import Hashable, Sequence
 from functools import partial
 
+from nonresponse.core.compiled import Mask
 from nonresponse.data.dataset import Dataset
 from nonresponse.data.holes import check_complete_rows
 from nonresponse.data.rows import Sample
@@ -19,8 +21,9 @@ def complete_rows_fit(request: Request, sampling: Sampling, max_iterations: int 
     equation = request.equation
     datasets = request.source.datasets([*equation.variables, *sampling.columns])
     check_complete_rows(datasets, equation.variables, len(equation.terms) + equation.intercept + 1)
-    model = Regression.learn(equation, request.family, datasets, partial(Dataset.complete, names=equation.variables))
-    sample = Sample.of(model_rows(datasets, sampling, model.rows), model.names)
+    used = partial(complete_and_weighted, equation.variables, sampling)
+    model = Regression.learn(equation, request.family, datasets, used)
+    sample = Sample.of(model_rows(datasets, sampling, model.rows, used), model.names)
     estimate = model.estimate(sample, max_iterations=max_iterations)
     return request.result(
         estimate,
@@ -29,3 +32,7 @@ def complete_rows_fit(request: Request, sampling: Sampling, max_iterations: int 
         dropped=sample.dropped("a variable in the model is missing"),
         statistics=estimate.statistics,
     )
+
+
+def complete_and_weighted(names: Sequence[Hashable], sampling: Sampling, dataset: Dataset) -> Mask:
+    return dataset.complete(names) & sampling.has_weight(dataset)

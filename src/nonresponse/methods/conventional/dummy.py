@@ -12,12 +12,13 @@ from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array
 from nonresponse.core.linalg import gram
 from nonresponse.data.dataset import Categories, Dataset, Source
-from nonresponse.data.design import Where, learn_levels
+from nonresponse.data.design import Design, Where
 from nonresponse.data.formula import Equation, Term
 from nonresponse.data.holes import check_complete_rows, incomplete
 from nonresponse.data.rows import Sample, group_gram
 from nonresponse.data.sampling import Sampling, model_rows
 from nonresponse.errors import DataError, counted, listed
+from nonresponse.methods.conventional.deletion import complete_and_weighted
 from nonresponse.methods.request import Request, resampled
 from nonresponse.models.families import Family
 from nonresponse.models.linear import Linear, LinearPredictor, dataset_for, independent
@@ -30,13 +31,13 @@ def dummy(request: Request, max_iterations: int | None = None) -> Fit:
     outcome = equation.left().variables
     datasets = source.datasets([*equation.variables, *sampling.columns])
     check_complete_rows(datasets, outcome, len(equation.terms) + equation.intercept + 1)
-    used = partial(Dataset.complete, names=outcome)
+    used = partial(complete_and_weighted, outcome, sampling)
     holed = [name for name in incomplete(source, equation.predictors) if name not in outcome]
     adjustment = Adjustment.learn(equation, holed, datasets, sampling, used)
     datasets = datasets.map(adjustment.apply).keep()
     widened = replace(equation, terms=(*equation.terms, *map(Term.column, adjustment.indicators)))
     model = Regression.learn(widened, request.family, datasets, used)
-    sample = Sample.of(model_rows(datasets, sampling, model.rows), model.names)
+    sample = Sample.of(model_rows(datasets, sampling, model.rows, used), model.names)
     estimate = model.estimate(sample, max_iterations=max_iterations)
     if sampling.resamples:
         refit = partial(_refit, model, estimate.coefficients, len(adjustment.indicators))
@@ -75,14 +76,20 @@ class Adjustment:
             raise DataError(
                 f"There is no observed value of {listed(empty)} in the rows used. Leave it out of the model."
             )
-        as_labels, constants = {name for term in equation.terms for name in term.as_labels}, {}
+        # Learned before the holes are filled, which makes any labels a category, dates and stray text included.
+        as_labels = frozenset(name for term in equation.terms for name in term.as_labels)
+        columns = Equation(None, tuple(Term(name, (name,), as_labels=as_labels) for name in counts))
+        levels, constants = Design.learn(columns, datasets, used).levels, {}
         for name in counts:
-            if name in as_labels or isinstance(datasets.first().column(name), Categories):
-                constants[name] = learn_levels(datasets, name, used)[0]
+            if name in levels:
+                constants[name] = levels[name][0]
             else:
                 weight, total = datasets.sum(_totals, name, sampling, used)
                 constants[name] = total / weight
+        # Position 0 is the constant. Columns that are always missing together get one indicator.
         indicators = {f"{holed[at - 1]}[missing]": holed[at - 1] for at in independent(together)[1:].tolist()}
+        if taken := [name for name in indicators if name in [*equation.variables, *sampling.columns]]:
+            raise DataError(f"{listed(taken)} is the name that an indicator of holes needs. Rename that column.")
         return cls(constants, counts, indicators)
 
     def apply(self, dataset: Dataset) -> Dataset:
@@ -147,6 +154,7 @@ def _refit(model: Regression, start: Array, indicators: int, sample: Sample, _: 
         coordinates=replace(equation.coordinates, basis=equation.basis[:, kept]),
     )
     solved = model.solve(sample, blocks, reduced).coefficients
+    # The kept terms absorb what the vanished ones add at their first estimates.
     coefficients = start.copy()
     coefficients[kept] = 0
     coefficients[kept] = solved - np.linalg.solve(normal[np.ix_(kept, kept)], normal[kept] @ coefficients)

@@ -1,23 +1,23 @@
 """Linear regression from moments that each use all the rows available to them."""
 
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Variance, inverse
 from nonresponse.core.linalg import COLLINEAR
-from nonresponse.data.design import Design
 from nonresponse.data.holes import incomplete
 from nonresponse.data.rows import Sample, check_rank
-from nonresponse.data.sampling import model_rows
-from nonresponse.errors import DataError, IdentificationError, counted, listed
+from nonresponse.errors import IdentificationError, counted, listed
 from nonresponse.methods.conventional.deletion import complete_rows_fit
 from nonresponse.methods.request import Request, resampled
 from nonresponse.models.linear import Linear, linear_fit
-from nonresponse.models.normal.incomplete import UNUSED, check_normal_width, design_rows
+from nonresponse.models.normal.estimands import second_moments
+from nonresponse.models.normal.incomplete import check_normal_width, check_varying
 from nonresponse.models.normal.pairwise import pairwise_moments
-from nonresponse.models.regression import Regression
+from nonresponse.models.normal.rows import UNUSED, regression_sample
 from nonresponse.results.fit import Fit
 
 
@@ -28,11 +28,10 @@ def pairwise(request: Request) -> Fit:
     if request.naive and sampling.kind != "oim":
         raise request.no_naive("weights, clusters or a design")
     datasets = request.source.datasets([*equation.variables, *sampling.columns])
-    model = Regression(Design.of_response(equation, datasets), Design.learn(equation, datasets), None)
+    model, sample = regression_sample(equation, [], datasets, sampling)
     check_normal_width(len(model.names))
-    sample = Sample.of(model_rows(datasets, sampling, design_rows, [model.design, model.response]), model.names)
     placed = model.place(sample)
-    second, fewest = _second_moments(sample)
+    second, fewest = _checked_moments(sample)
     coefficients, bread = _solve(placed, second, fewest)
     residual = placed.target - placed.basis @ coefficients
     unexplained, df = float(residual @ second @ residual), fewest - len(coefficients)
@@ -48,7 +47,7 @@ def pairwise(request: Request) -> Fit:
         placed,
         coefficients,
         request.labelled(variance, f"take every moment to rest on {counted(fewest)}"),
-        title=f"{model.title}, by {request.by}",
+        title=f"{model.title}, by {request.title}",
         outcome=model.outcome,
         nobs=sample.nobs,
         counts={"fewest rows for a pair": fewest},
@@ -57,12 +56,9 @@ def pairwise(request: Request) -> Fit:
     )
 
 
-def _second_moments(sample: Sample) -> tuple[Array, int]:
+def _checked_moments(sample: Sample) -> tuple[Array, int]:
     """E[v v'] for v = (1, standardised columns), and the fewest rows behind any entry."""
-    if empty := [name for name, count in zip(sample.names, sample.observed, strict=True) if not count]:
-        raise DataError(f"There is no observed value of {listed(empty)}. Leave it out of the model.")
-    if constant := [name for name, flat in zip(sample.names, sample.scaling.constant, strict=True) if flat]:
-        raise IdentificationError(f"{listed(constant)} is constant where observed. Leave it out of the model.")
+    check_varying(sample)
     moments = pairwise_moments(sample)
     fewest = int(moments.counts.min())
     if fewest < 2:
@@ -70,10 +66,7 @@ def _second_moments(sample: Sample) -> tuple[Array, int]:
         raise IdentificationError(
             f"The covariance of {listed(pair)} rests on {counted(fewest)}, and needs two. Leave a column out."
         )
-    first = np.append(1, moments.mean)
-    second = np.outer(first, first)
-    second[1:, 1:] += moments.cov * (fewest - 1) / fewest
-    return second, fewest
+    return second_moments(moments.mean, moments.cov * (fewest - 1) / fewest), fewest
 
 
 def _solve(equation: Linear, second: Array, rows: int) -> tuple[Array, Array]:
@@ -82,9 +75,7 @@ def _solve(equation: Linear, second: Array, rows: int) -> tuple[Array, Array]:
     sizes, directions = np.linalg.eigh(normal)
     if sizes[0] < -COLLINEAR:
         involved = np.abs(directions[:, 0]) > 0.1 * np.abs(directions[:, 0]).max()
-        names = [
-            label for label, guilty in zip(equation.labels, involved, strict=True) if guilty and label != "Intercept"
-        ]
+        names = [label for label in compress(equation.labels, involved) if label != "Intercept"]
         raise IdentificationError(
             f"The pairwise covariances of {listed(names)} are not positive definite, so the regression breaks down. "
             'Leave one out, or use method="fiml".'
@@ -95,4 +86,4 @@ def _solve(equation: Linear, second: Array, rows: int) -> tuple[Array, Array]:
 
 
 def _refit(equation: Linear, sample: Sample, _: np.random.Generator) -> Array:
-    return _solve(equation, *_second_moments(sample))[0]
+    return _solve(equation, *_checked_moments(sample))[0]

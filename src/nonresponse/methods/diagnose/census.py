@@ -18,8 +18,8 @@ class Census:
     rows: Ints
 
     @classmethod
-    def of(cls, dataset: Dataset, names: Sequence[Hashable]) -> "Census":
-        number, patterns = find_patterns(~np.array([dataset.observed(name) for name in names]))
+    def of(cls, dataset: Dataset, names: Sequence[Hashable], among: Mask | slice = slice(None)) -> "Census":
+        number, patterns = find_patterns(~np.array([dataset.observed(name)[among] for name in names]))
         return cls(patterns, np.bincount(number, minlength=len(patterns)))
 
     def __add__(self, other: "Census") -> "Census":

@@ -105,6 +105,7 @@ class Description(Result):
         candidates = np.flatnonzero(self._holes).tolist()
         for _ in range(min(len(candidates), _SHOWN)):
             gain = self.census.holes(left == 1)
+            # The most rows gained at once; failing any, the most holes.
             best = candidates.pop(int(np.lexsort((-self._holes[candidates], -gain[candidates]))[0]))
             left -= self.census.missing[:, best]
             kept[best] = int(self.census.rows[left == 0].sum())
@@ -171,7 +172,8 @@ class Description(Result):
         if 1 < len(partial) <= MAX_COLUMNS:
             pairs = self.census.together(partial)
             np.fill_diagonal(pairs, self.nobs)
-            least, pair = pairs.min(), listed(self._index[partial[list(divmod(pairs.argmin(), len(partial)))]])
+            least, weakest = pairs.min(), np.unravel_index(pairs.argmin(), pairs.shape)
+            pair = listed(self._index[partial[list(weakest)]])
             others = (pairs == 0).sum() // 2 - 1
             found.append(
                 f"The lowest coverage is {least / self.nobs:.1%}: {pair} are observed together in {counted(least)}."
@@ -236,6 +238,7 @@ def _reasons(data: Any, names: list[Hashable]) -> tuple[pd.DataFrame, list[str]]
     """The codebook's reasons, counted over the rows of this frame if they can still be matched to the file's."""
     book, notes = codebook(data), []
     counts = book.reason_counts()
+    # A token such as NA is a way to write a hole, not a reason for it.
     counts = counts.loc[[code not in book.tokens.get(name, {}) for name, code in counts[["column", "code"]].to_numpy()]]
     if len(counts.index):
         try:

@@ -16,7 +16,8 @@ from nonresponse.data.sampling import Sampling, model_rows
 from nonresponse.errors import DataError, check_cap, counted
 from nonresponse.models.normal.conditional import condition
 from nonresponse.models.normal.em import fit_em
-from nonresponse.models.normal.incomplete import UNUSED, Incomplete, check_normal_width, numeric_rows
+from nonresponse.models.normal.incomplete import Incomplete, check_normal_width
+from nonresponse.models.normal.rows import UNUSED, numeric_rows
 from nonresponse.results.display import dropped_notes
 from nonresponse.results.hypothesis import MCAR, Test, mcar_verdict
 
@@ -80,7 +81,9 @@ def mcar_test(
     if patterns > sample.nobs / 2 and df:
         notes.append("Most patterns have one row, so the test has little power. Test fewer columns.")
     notes.append(mcar_verdict(Test("", MCAR, statistic, df)))
-    return LittleTest("Little's test", MCAR, statistic, df, None, notes, sample.nobs, patterns, dropped)
+    return LittleTest(
+        "Little's test", MCAR, statistic, df, notes=notes, nobs=sample.nobs, patterns=patterns, dropped=dropped
+    )
 
 
 def _pattern_means(incomplete: Incomplete) -> Patterned:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from nonresponse.core.compiled import Array, Ints
 from nonresponse.data.dataset import Categories, Dataset
@@ -39,6 +40,8 @@ class Candidates:
         if levels.dtype.kind in "iuf":
             order = levels.argsort()
             return cls._of_numbers(levels.to_numpy(float)[order], counts[order])
+        if infer_dtype(levels) in ("bytes", "mixed"):  # Pandas would try to decode bytes.
+            levels = levels.map(str)
         texts = pd.Series(levels.to_flat_index()).astype(str)
         found = texts.str.strip().str.lower().str.fullmatch(f"(?:{_WORD})").to_numpy(bool)
         return cls({}, dict(zip(texts[found], counts[found].tolist(), strict=True)))

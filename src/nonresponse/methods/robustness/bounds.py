@@ -1,42 +1,52 @@
 """Worst-case bounds for the mean of a bounded outcome (Manski 1989): every hole at one end, then at the other."""
 
+from math import inf
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from nonresponse.core.chunks import Chunks
+from nonresponse.core.compiled import Array
+from nonresponse.data.design import Design
 from nonresponse.errors import DataError, IdentificationError, OptionError, check_unused
 from nonresponse.methods.regress import regress
 from nonresponse.methods.robustness.study import Study
 
+_FILLED = "(outcome at a bound)"
+
 
 def worst_case(study: Study, bounds: Any, alpha: float) -> dict[str, float] | None:
     """None if the question is not a mean, or the outcome has no known range."""
-    (outcome,) = study.equation.left().terms
-    if study.equation.terms or outcome.parsed is not None:
-        check_unused('anything but the mean of a column, "y ~ 1"', bounds=bounds)
+    if study.equation.terms:
+        check_unused('anything but a mean, "y ~ 1"', bounds=bounds)
         return None
-    values = study.data.numbers(outcome.name)
+    (values,) = Design.of_response(study.equation, Chunks([study.data])).matrix(study.data)
     seen = values[~np.isnan(values)]
     if bounds is None and not np.isin(seen, [0, 1]).all():
         return None
-    ends = (0, 1) if bounds is None else bounds
-    if (
-        np.shape(ends) != (2,)
-        or not all(isinstance(end, Real) for end in ends)
-        or not -np.inf < ends[0] < ends[1] < np.inf
-    ):
+    least, most = (0, 1) if bounds is None else _checked(bounds)
+    if ((seen < least) | (seen > most)).any():
+        raise DataError(f"`{study.outcome}` runs from {seen.min():g} to {seen.max():g}, outside bounds={bounds!r}.")
+    low, conf_low, _ = _mean_with_holes_at(least, study, values, alpha)
+    high, _, conf_high = _mean_with_holes_at(most, study, values, alpha)
+    return {"low": low, "high": high, "conf_low": max(conf_low, least), "conf_high": min(conf_high, most)}
+
+
+def _checked(bounds: Any) -> tuple[float, float]:
+    ends = list(bounds) if np.iterable(bounds) else []
+    if len(ends) != 2 or not all(isinstance(end, Real) for end in ends) or not -inf < ends[0] < ends[1] < inf:
         raise OptionError(f"bounds={bounds!r} must be two finite numbers, the lower first.")
-    if ((seen < ends[0]) | (seen > ends[1])).any():
-        raise DataError(f"`{outcome.name}` runs from {seen.min():g} to {seen.max():g}, outside bounds={bounds!r}.")
-    found = []
-    for side, end in enumerate(ends):
-        frame = study.data.frame.copy(deep=False)
-        frame[outcome.name] = np.where(np.isnan(values) & study.applies, end, values)
-        try:
-            fit = regress(study.formula, frame, "listwise", **study.sampling)
-            found.append((float(fit.estimates[0]), float(fit.conf_int(alpha).iloc[0, side])))
-        except IdentificationError:  # Every observed value is at this end too.
-            found.append((float(end), float(end)))
-    (low, conf_low), (high, conf_high) = found
-    return {"low": low, "high": high, "conf_low": max(conf_low, ends[0]), "conf_high": min(conf_high, ends[1])}
+    return float(ends[0]), float(ends[1])
+
+
+def _mean_with_holes_at(end: float, study: Study, values: Array, alpha: float) -> tuple[float, float, float]:
+    """The mean and its interval."""
+    frame = study.data.frame.copy(deep=False)
+    frame[_FILLED] = np.where(np.isnan(values) & study.applies, end, values)
+    try:
+        fit = regress((_FILLED, []), frame, "listwise", **study.sampling)
+    except IdentificationError:  # Every observed value is at this end too.
+        return float(end), float(end), float(end)
+    low, high = fit.conf_int(alpha).iloc[0]
+    return float(fit.estimates[0]), float(low), float(high)

@@ -1,5 +1,6 @@
 """One model under every method that applies."""
 
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Unpack
@@ -7,20 +8,32 @@ from typing import Any, Unpack
 import numpy as np
 import pandas as pd
 
+from nonresponse.core.chunks import Chunks
 from nonresponse.core.entry import public
 from nonresponse.core.parallel import with_progress
-from nonresponse.data.dataset import name_list, open_source
-from nonresponse.data.formula import FormulaLike, parse
+from nonresponse.data.dataset import Categories, name_list, open_source
+from nonresponse.data.design import Design
+from nonresponse.data.formula import FormulaLike, right_side
 from nonresponse.data.resampling import MAX_REPLICATIONS
 from nonresponse.data.sampling import Inference
-from nonresponse.errors import NonresponseError, check_choice, check_count
+from nonresponse.errors import (
+    IdentificationError,
+    NonresponseError,
+    OptionError,
+    check_choice,
+    check_count,
+    check_unused,
+    counted,
+    listed,
+)
 from nonresponse.methods.impute.impute import MAX_IMPUTATIONS
 from nonresponse.methods.regress import METHODS, regress
-from nonresponse.methods.robustness.study import Study, choose_term, outcome_table, subject, verdict
+from nonresponse.methods.robustness.coefficient import FIGURES, choose_term, outcome_table, verdict
+from nonresponse.methods.robustness.study import Study
 from nonresponse.results.display import Result
 from nonresponse.results.fit import Fit
 from nonresponse.results.hypothesis import critical
-from nonresponse.results.table import Summary, Table, number
+from nonresponse.results.table import Summary, Table, interval_names, number
 
 # Each method's name in a table, and what it needs in a few words. A Fit's `assumption` has the whole sentence.
 ROWS = {
@@ -63,9 +76,7 @@ class Comparison(Result):
         tidy = self.tidy()
         term = self.term if term is None else choose_term(term, list(tidy.index.unique("term")))
         methods = pd.Index([method for method in ROWS if method in self.fits or method in self.refused], name="method")
-        table = tidy.xs(term, level="term")[["estimate", "std_error", "conf_low", "conf_high", "p_value"]].reindex(
-            methods
-        )
+        table = tidy.xs(term, level="term")[FIGURES].reindex(methods)
         table.insert(0, "rows", pd.Series({method: fit.nobs for method, fit in self.fits.items()}, dtype="Int64"))
         assumptions = [self.fits[method].assumption if method in self.fits else "" for method in methods]
         return table.assign(assumption=assumptions, refused=[self.refused.get(method, "") for method in methods])
@@ -104,8 +115,8 @@ class Comparison(Result):
             figures = [number(value) for value in row[["rows", "estimate", "std_error", "conf_low", "conf_high"]]]
             reason = row.refused if width is None or len(row.refused) <= width else row.refused[: width - 3] + "..."
             rows.append([name, *figures, f"Not run: {reason}" if reason else needs])
-        ends = [f"{50 * self.alpha:g}%", f"{100 - 50 * self.alpha:g}%"]
-        return Table(["", "rows", "estimate", "std. error", *ends, "needs"], rows, _sentence_case(self.subject), (0, 6))
+        header = ["", "rows", "estimate", "std. error", *interval_names(self.alpha), "needs"]
+        return Table(header, rows, _sentence_case(self.subject), (0, 6))
 
     def _contents(self) -> dict[str, Any]:
         names = ("title", "term", "conclusion", "seed", "refused", "notes")
@@ -129,7 +140,7 @@ def compare(
     auxiliary: Sequence[Hashable] | None = None,
     selection: FormulaLike | None = None,
     selected: Any = None,
-    response: FormulaLike | None = None,
+    response: FormulaLike | Sequence[Hashable] | None = None,
     family: str = "gaussian",
     term: Hashable | None = None,
     methods: Sequence[str] | None = None,
@@ -148,7 +159,7 @@ def compare(
     selection : str or (name, names), optional
         The selection formula, without which there is no Heckman row. If it names an indicator, the outcome counts as
         missing in unselected rows for every method. `selected` is as in `heckman`.
-    response : str, optional
+    response : str or list of names, optional
         The response model of IPW and AIPW.
     family : {"gaussian", "binomial", "probit", "poisson"}
     term : str, optional
@@ -162,58 +173,93 @@ def compare(
     **options
         See `Inference`. Each method keeps its own default covariance.
     """
-    source = open_source(data)
-    more = [] if response is None else parse(response, source.names).variables
-    study = Study.of(formula, source, family, auxiliary, selection, selected, options, more)
     chosen = list(ROWS) if methods is None else [str(method) for method in name_list(methods)]
+    _check_methods(chosen, response)
+    source = open_source(data)
+    more = [] if response is None else right_side("response", response, source.names).variables
+    study = Study.of(formula, source, family, auxiliary, selection, selected, options, more)
     return compare_methods(study, chosen, term, response, m, alpha, options)
+
+
+def _check_methods(methods: Sequence[str], response: object) -> None:
+    if not methods:
+        raise OptionError(f"`methods` is empty. Choose from {listed(ROWS)}.")
+    for method in methods:
+        check_choice("methods", method, ROWS)
+    if not {"ipw", "aipw"} & set(methods):
+        check_unused("these `methods`, none of which has a response model", response=response)
 
 
 def compare_methods(
     study: Study,
     methods: Sequence[str],
     term: Hashable | None,
-    response: FormulaLike | None,
+    response: FormulaLike | Sequence[Hashable] | None,
     m: int,
     alpha: float,
     options: Inference,
 ) -> Comparison:
+    # Checked here, or each method would report a bad option as its own reason not to run.
     critical(alpha, np.inf)
     check_count("m", m, 2, MAX_IMPUTATIONS)
-    check_count("the number of `methods`", len(methods), 1)
     if (replications := options.get("replications")) is not None:
         check_count("replications", replications, 2, MAX_REPLICATIONS)
-    for method in methods:
-        check_choice("methods", method, ROWS)
-    fits, refused = {}, dict[str, NonresponseError]()
+    fits, errors = {}, dict[str, NonresponseError]()
     for method in with_progress(methods, len(methods), "Comparing", options.get("progress")):
         try:
-            fits[method] = (
-                study.heckman() if method == "heckman" else _regress(study, method, response, m, replications)
-            )
+            fit = study.heckman() if method == "heckman" else _regress(study, method, response, m, replications)
+            _check_same_bases(study, fit)
+            fits[method] = fit
         except NonresponseError as error:
-            refused[method] = error
+            errors[method] = error
+    refused = {method: str(error) for method, error in errors.items()}
     if not fits:
-        raise max(refused.values(), key=lambda error: list(map(str, refused.values())).count(str(error)))
-    shared = min((list(outcome_table(fit, alpha).index) for fit in fits.values()), key=len)
-    term = choose_term(term, shared)
-    reasons = {method: str(error) for method, error in refused.items()}
-    notes = study.notes + [f"{ROWS[method][0]} was not run. {reason}" for method, reason in reasons.items()]
-    title = f"{study.equation}, by {len(fits)} method{'s' * (len(fits) > 1)}"
-    return Comparison(title, subject(term, study), term, fits, reasons, alpha, study.seed, notes)
+        repeats = Counter(refused.values())
+        raise max(errors.values(), key=lambda error: repeats[str(error)])
+    term = choose_term(term, min((list(outcome_table(fit, alpha).index) for fit in fits.values()), key=len))
+    notes = list(study.notes)
+    if {"ipw", "aipw"} & set(fits) and (holed := [name for name in study.auxiliary if not study.is_complete(name)]):
+        notes.append(f"The weighting methods leave out the auxiliary {listed(holed)}, since they allow it no holes.")
+    notes += [f"{ROWS[method][0]} was not run. {reason}" for method, reason in refused.items()]
+    title = f"{study.equation}, by {counted(len(fits), 'method')}"
+    return Comparison(title, study.subject(term), term, fits, refused, alpha, study.seed, notes)
 
 
-def _regress(study: Study, method: str, response: FormulaLike | None, m: int, replications: int | None) -> Fit:
+def _regress(
+    study: Study, method: str, response: FormulaLike | Sequence[Hashable] | None, m: int, replications: int | None
+) -> Fit:
     known = METHODS[method]
     if method == "mi":
         fit = study.pooled(study.baseline(m))
         fit.assumption = known.assumption
         return fit
-    # A response model cannot have holes, so there an incomplete auxiliary is left out, not a reason to refuse.
-    weights_rows = "response" in known.options
-    auxiliary = [name for name in study.auxiliary if not (weights_rows and study.data.has_holes(name))]
-    offered = {"auxiliary": auxiliary, "response": response}
-    own: dict[str, Any] = {name: value for name, value in offered.items() if name in known.options}
+    own: dict[str, Any] = {}
+    if "response" in known.options:
+        # IPW has no use for auxiliaries beside a response model that names all its terms.
+        usable = method == "aipw" or response is None
+        own = {"response": response, "auxiliary": list(filter(study.is_complete, study.auxiliary)) if usable else None}
+    elif "auxiliary" in known.options:
+        own = {"auxiliary": study.auxiliary}
     if known.seeded:
         own |= {"seed": study.seed, "progress": False, "replications": replications}
     return regress(study.formula, study.data.frame, method, family=study.family, **own, **study.sampling)
+
+
+def _check_same_bases(study: Study, fit: Fit) -> None:
+    """Refuse a fit whose rows lack a factor's first level: its coefficients keep their names, and change meaning."""
+    data, population = study.data, study.applies & study.has_weight
+    as_labels = frozenset(name for term in study.equation.terms for name in term.as_labels)
+    factors = [n for n in study.equation.predictors if n in as_labels or isinstance(data.column(n), Categories)]
+    complete = population & data.complete(study.equation.variables)
+    for name in factors:
+        levels = data.categories(name).present(population)
+        if levels[0] not in data.categories(name).present(complete) and _lacks_a_term(study, fit):
+            raise IdentificationError(
+                f"No complete row has `{levels[0]}`, the base level of `{name}`, so this method would measure the "
+                "other levels from a different one. Make a commoner level the first, or merge that one with another."
+            )
+
+
+def _lacks_a_term(study: Study, fit: Fit) -> bool:
+    whole = Design.learn(study.equation, Chunks([study.data]), lambda _: study.applies & study.has_weight)
+    return not set(whole.names) <= set(outcome_table(fit, 0.05).index)

@@ -2,27 +2,15 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import pandas as pd
 
 from nonresponse.methods.pooling.imputations import Imputations
-from nonresponse.methods.robustness.departures import Path
-from nonresponse.methods.robustness.study import verdict
+from nonresponse.methods.robustness.coefficient import verdict
+from nonresponse.methods.robustness.departures import Departure
 from nonresponse.results.display import Result
-from nonresponse.results.table import Summary, Table, number, p_value
-
-
-def crossing(margins: pd.Series) -> float | None:
-    """Walking out from zero either way, the nearest place where `margins` falls to zero, by interpolation."""
-    found = []
-    for side in (margins[margins.index >= 0], margins[margins.index <= 0].iloc[::-1]):
-        for (near, before), (far, after) in pairwise(side.items()):
-            if before > 0 >= after:
-                found.append(float(near + (far - near) * before / (before - after)))
-                break
-    return min(found, key=abs, default=None)
+from nonresponse.results.table import Summary, Table, interval_names, number, p_value
 
 
 @dataclass(eq=False, repr=False)
@@ -44,7 +32,7 @@ class Sensitivity(Result):
 
     subject: str
     term: Hashable
-    departure: Path
+    departure: Departure
     null: float
     alpha: float
     seed: int | None
@@ -79,10 +67,10 @@ class Sensitivity(Result):
         return [f"{worst} ({outer_low} to {outer_high} with sampling error).", self.conclusion]
 
     def summary(self) -> Summary:
-        facts = {self.departure.name: f"the {self.departure.meaning}"} | (
-            {} if self.seed is None else {"Seed": str(self.seed)}
-        )
-        names = ["estimate", "std. error", f"{50 * self.alpha:g}%", f"{100 - 50 * self.alpha:g}%", "p"]
+        facts = {self.departure.name: f"the {self.departure.meaning}"}
+        if self.seed is not None:
+            facts["Seed"] = str(self.seed)
+        names = ["estimate", "std. error", *interval_names(self.alpha), "p"]
         shown = self.table.set_axis(names, axis=1).rename(index="{:g}".format)
         return Summary(
             f"Sensitivity of {self.subject}",

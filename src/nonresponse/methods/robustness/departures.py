@@ -17,7 +17,7 @@ from nonresponse.results.fit import Fit
 from nonresponse.results.table import number
 
 _PREDICTED = "what the observed data predict"
-_NEEDS_POSITIVE = re.compile(r"\b(log|log2|log10)\(")
+_LOGARITHM = re.compile(r"\b(log|log2|log10)\(")
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Shift:
     study: Study
     column: Hashable
     baseline: Imputations
-    logged: bool
+    is_logarithm: bool
     sd: float
     name = "delta"
 
@@ -40,25 +40,23 @@ class Shift:
 
     @property
     def meaning(self) -> str:
-        return f"shift in the missing values of {f'log({self.column})' if self.logged else self.column}"
+        return f"shift in the missing values of {f'log({self.column})' if self.is_logarithm else self.column}"
 
     def fit(self, delta: float) -> Fit:
         cells = self.baseline.filled[self.column]
-        moved = replace(cells, values=cells.values * math.exp(delta) if self.logged else cells.values + delta)
+        moved = replace(cells, values=cells.values * math.exp(delta) if self.is_logarithm else cells.values + delta)
         return self.study.pooled(replace(self.baseline, filled=self.baseline.filled | {self.column: moved}))
 
     def words(self, delta: float) -> str:
         start, sds = f"the missing values of {self.column} are", f"({abs(delta) / self.sd:.1f} SD)"
-        if self.logged:
+        if self.is_logarithm:
             return f"{start} {math.exp(delta):.2g} times {_PREDICTED} {sds}"
         return f"{start} {number(abs(delta), 3)} {sds} {'above' if delta > 0 else 'below'} {_PREDICTED}"
 
     def range_words(self, low: float, high: float) -> str:
-        start, sds = (
-            f"even if the missing values of {self.column} are",
-            f"({low / self.sd:.1f} to {high / self.sd:+.1f} SD)",
-        )
-        if self.logged:
+        start = f"even if the missing values of {self.column} are"
+        sds = f"({low / self.sd:.1f} to {high / self.sd:+.1f} SD)"
+        if self.is_logarithm:
             return f"{start} {math.exp(low):.2g} to {math.exp(high):.2g} times {_PREDICTED} {sds}"
         return f"{start} off by anything from {low:g} to {high:+g} {sds}"
 
@@ -72,6 +70,7 @@ class Tilt:
     baseline: Imputations
     level: Any
     name = "delta"
+    is_logarithm = True
     grid = np.array([-3, -1.5, 0, 1.5, 3])
 
     @property
@@ -101,6 +100,7 @@ class Correlations:
     study: Study
     baseline = None
     name = "rho"
+    is_logarithm = False
     grid = np.arange(-6, 7) * 15 / 100
 
     @classmethod
@@ -122,7 +122,7 @@ class Correlations:
         return f"for any correlation from {low:g} to {high:g} between {between}"
 
 
-Path = Shift | Tilt | Correlations
+Departure = Shift | Tilt | Correlations
 
 
 def pattern_mixture(study: Study, column: Hashable | None, level: Any, m: int) -> Shift | Tilt:
@@ -132,7 +132,7 @@ def pattern_mixture(study: Study, column: Hashable | None, level: Any, m: int) -
     if not holes:
         raise DataError(f"There are no holes in {listed(study.equation.variables)}, so there is nothing to vary.")
     column = next(iter(holes)) if column is None else column
-    if column not in holes:
+    if column not in list(holes):
         raise OptionError(f"column=`{column}` is not one of the model's columns with holes: {listed(holes)}.")
     baseline = study.baseline(m)
     if column not in baseline.filled:
@@ -142,5 +142,6 @@ def pattern_mixture(study: Study, column: Hashable | None, level: Any, m: int) -
     if isinstance(values, Categories) or any(column in term.as_labels for term in terms) or len(labels.present()) <= 2:
         return Tilt(study, column, baseline, labels.present()[-1] if level is None and not labels.ordered else level)
     check_unused(f"the numeric column `{column}`", level=level)
-    logged = bool(np.nanmin(values) > 0) and any(_NEEDS_POSITIVE.search(str(term.name)) for term in terms)
-    return Shift(study, column, baseline, logged, float(np.nanstd(np.log(values) if logged else values)))
+    seen = values[study.data.observed(column) & study.applies]
+    is_logarithm = bool(seen.min() > 0) and any(_LOGARITHM.search(str(term.name)) for term in terms)
+    return Shift(study, column, baseline, is_logarithm, float(np.std(np.log(seen) if is_logarithm else seen)))

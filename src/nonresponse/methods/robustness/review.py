@@ -24,6 +24,10 @@ Found = TypeVar("Found")
 _MODELLED_COLUMNS = 3
 # The methods that need a bootstrap are only for reference here, and are most of the work.
 _REPLICATIONS = 100
+_LONG_NAMES = {
+    "fiml": "full-information maximum likelihood",
+    "heckman": "a Heckman selection model, by maximum likelihood,",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +57,7 @@ class Review:
 
         frame, holes = study.data.frame, study.holes()
         names = [*study.equation.variables, *study.auxiliary]
-        complete = [name for name in names if study.data.observed(name)[study.applies].all()]
+        complete = [name for name in names if study.is_complete(name)]
         numeric = [name for name in names if not isinstance(study.data.column(name), Categories)]
         options = options | Inference(replications=options.get("replications") or _REPLICATIONS)
         comparison = compare_methods(study, list(ROWS), term, None, m, alpha, options)
@@ -64,12 +68,13 @@ class Review:
             for name in list(holes)[:_MODELLED_COLUMNS]
             if complete
         }
-        weighting = {name: value for name, value in study.sampling.items() if name != "cluster"}
         weighable = holes and complete and "ipw" in comparison.fits
 
         def vary() -> Sensitivity:
-            path = Correlations.of(study) if "heckman" in comparison.fits else pattern_mixture(study, None, None, m)
-            return follow(study, path, None, comparison.term, 0.0, alpha, None, options.get("progress"))
+            departure = (
+                Correlations.of(study) if "heckman" in comparison.fits else pattern_mixture(study, None, None, m)
+            )
+            return follow(study, departure, None, comparison.term, 0.0, alpha, None, options.get("progress"))
 
         return cls(
             study,
@@ -77,7 +82,9 @@ class Review:
             describe(frame[study.applies], names),
             attempt("Little's test", mcar_test, frame, numeric) if holes else None,
             {name: fit for name, fit in models.items() if fit},
-            attempt("The weights", response_weights, frame, list(holes), complete, **weighting) if weighable else None,
+            attempt("The weights", response_weights, frame, list(holes), complete, **study.weighting)
+            if weighable
+            else None,
             comparison,
             attempt("The sensitivity analysis", vary) if holes else None,
             skipped,
@@ -125,9 +132,3 @@ class Review:
             )
         sentences.append(f"Analyses used the Python package nonresponse {__version__}, with seed {study.seed}.")
         return " ".join(filter(None, sentences))
-
-
-_LONG_NAMES = {
-    "fiml": "full-information maximum likelihood",
-    "heckman": "a Heckman selection model, by maximum likelihood,",
-}

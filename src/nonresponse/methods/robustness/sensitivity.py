@@ -1,6 +1,8 @@
 """How far from missing at random must the data be to change the conclusion?"""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
+from math import isfinite
+from numbers import Real
 from typing import Any, Unpack
 
 import numpy as np
@@ -11,15 +13,17 @@ from nonresponse.core.entry import public
 from nonresponse.core.parallel import with_progress
 from nonresponse.data.formula import FormulaLike
 from nonresponse.data.sampling import Inference
-from nonresponse.errors import NonresponseError, OptionError, check_count, check_unused
+from nonresponse.errors import LimitError, NonresponseError, OptionError, check_unused
 from nonresponse.methods.robustness.bounds import worst_case
-from nonresponse.methods.robustness.curve import Sensitivity, crossing
-from nonresponse.methods.robustness.departures import Correlations, Path, pattern_mixture
-from nonresponse.methods.robustness.study import Study, choose_term, outcome_table, subject
+from nonresponse.methods.robustness.coefficient import FIGURES, choose_term, outcome_table
+from nonresponse.methods.robustness.curve import Sensitivity
+from nonresponse.methods.robustness.departures import Correlations, Departure, pattern_mixture
+from nonresponse.methods.robustness.study import Study
+from nonresponse.methods.robustness.tipping import tipping_points
 from nonresponse.results.hypothesis import critical
 
 MAX_GRID = 1_000
-_COLUMNS = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]
+_LARGEST_LOGARITHM = 300  # The square of its exponential is still a float.
 
 
 @public
@@ -81,18 +85,18 @@ def sensitivity(
     check_unused("a sensitivity analysis", replications=options.get("replications"))
     study = Study.of(formula, data, family, auxiliary, selection, selected, options)
     if selection is None and rho is None:
-        path: Path = pattern_mixture(study, column, level, 20 if m is None else m)
+        departure: Departure = pattern_mixture(study, column, level, 20 if m is None else m)
     else:
         others = {"column": column, "level": level, "delta": delta, "m": m, "seed": options.get("seed")}
         check_unused("a selection model", **others, auxiliary=None if selection is None else auxiliary)
-        path = Correlations.of(study)
+        departure = Correlations.of(study)
     grid = delta if rho is None else rho
-    return follow(study, path, grid, term, null, alpha, bounds, options.get("progress"))
+    return follow(study, departure, grid, term, null, alpha, bounds, options.get("progress"))
 
 
 def follow(
     study: Study,
-    path: Path,
+    departure: Departure,
     grid: Sequence[float] | None,
     term: Hashable | None,
     null: float,
@@ -100,60 +104,59 @@ def follow(
     bounds: tuple[float, float] | None,
     progress: bool | None,
 ) -> Sensitivity:
-    critical(alpha, np.inf)
-    points = _grid(path, grid, null)
+    critical(alpha, np.inf)  # Refuses a bad alpha before the work.
+    if not isinstance(null, Real) or not isfinite(null):
+        raise OptionError(f"null={null!r} must be a finite number.")
+    points = _grid(departure, grid)
     limits = worst_case(study, bounds, alpha)
-    reference = path.fit(0.0)
+    reference = departure.fit(0.0)
     term = choose_term(term, list(outcome_table(reference, alpha).index))
-    notes = list(study.notes)
 
     def row_at(value: float) -> pd.Series:
-        return outcome_table(path.fit(value) if value else reference, alpha).loc[term, _COLUMNS]
+        return outcome_table(departure.fit(value) if value else reference, alpha).loc[term, FIGURES]
 
-    rows = {}
+    # A point of the default grid may be out of reach, as a negative count is. One that the user chose may not.
+    rows, failures = {}, {}
     for value in with_progress(points.tolist(), len(points), "Sensitivity", progress):
         try:
             rows[value] = row_at(value)
         except NonresponseError as error:
             if grid is not None:
                 raise
-            notes.append(f"{path.name} = {value:g} was left out. {error}")
-    table = pd.DataFrame(rows).T.rename_axis(path.name)
-    tipping = {kind: _tipping(table, row_at, margin) for kind, margin in _margins(table.loc[0.0], null).items()}
-    seed = None if path.baseline is None else path.baseline.seed
-    found = {"table": table, "tipping": tipping, "bounds": limits, "imputations": path.baseline}
-    return Sensitivity(subject(term, study), term, path, null, alpha, seed, notes, **found)
+            failures[value] = error
+    if len(rows) == 1:
+        raise next(iter(failures.values()))
+    notes = [f"{departure.name} = {value:g} was left out. {error}" for value, error in failures.items()]
+    table, baseline = pd.DataFrame(rows).T.rename_axis(departure.name), departure.baseline
+    return Sensitivity(
+        subject=study.subject(term),
+        term=term,
+        departure=departure,
+        null=null,
+        alpha=alpha,
+        seed=None if baseline is None else baseline.seed,
+        notes=study.notes + notes,
+        table=table,
+        tipping=tipping_points(table, row_at, null),
+        bounds=limits,
+        imputations=baseline,
+    )
 
 
-def _grid(path: Path, given: Sequence[float] | None, null: float) -> Array:
+def _grid(departure: Departure, given: Sequence[float] | None) -> Array:
+    """The departures to fit, in order, with zero among them."""
+    problem = OptionError(f"`{departure.name}` must be a list of finite numbers, not all zero.")
     try:
-        points = np.array(path.grid if given is None else given, dtype=float)
-        finite = bool(np.isfinite(points).all() and np.isfinite(float(null)))
+        points = np.union1d(np.array(departure.grid if given is None else given, dtype=float), [0.0])
     except (TypeError, ValueError):
-        finite = False
-    if not finite:
-        raise OptionError(f"`{path.name}` must be a list of finite numbers, and `null` one.")
-    points = np.union1d(points, [0.0]) + 0.0  # Adding zero turns -0.0 into 0.0.
-    check_count(f"the length of `{path.name}`", len(points), 2, MAX_GRID)
-    return points
-
-
-def _margins(reference: pd.Series, null: float) -> dict[str, Callable[[Any], Any]]:
-    """For each conclusion, a function of a row that is positive for as long as it holds."""
-    side = 1 if reference.estimate >= null else -1
-
-    def significance(row: Any) -> Any:
-        if reference.conf_low <= null <= reference.conf_high:
-            return np.minimum(null - row.conf_low, row.conf_high - null)
-        return row.conf_low - null if side > 0 else null - row.conf_high
-
-    return {"significance": significance, "sign": lambda row: side * (row.estimate - null)}
-
-
-def _tipping(table: pd.DataFrame, row_at: Callable[[float], pd.Series], margin: Callable[[Any], Any]) -> float | None:
-    """The departure nearest to zero at which the margin runs out. One more fit there corrects for the curve's bend."""
-    margins = margin(table)
-    if (guess := crossing(margins)) is None or guess in margins.index:
-        return guess
-    margins.loc[guess] = margin(row_at(guess))
-    return crossing(margins.sort_index())
+        raise problem from None
+    if len(points) < 2 or not np.isfinite(points).all():
+        raise problem
+    if len(points) > MAX_GRID:
+        raise LimitError(f"`{departure.name}` has {len(points):,} values; the limit is {MAX_GRID:,}. Give fewer.")
+    if departure.is_logarithm and np.abs(points).max() > _LARGEST_LOGARITHM:
+        raise OptionError(
+            f"`delta` is the {departure.meaning}, and at most {_LARGEST_LOGARITHM} either way. It is not in the "
+            "column's own units."
+        )
+    return points + 0.0  # Turns -0.0 into 0.0.

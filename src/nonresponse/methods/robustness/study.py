@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Mask
 from nonresponse.core.random import choose_seed
 from nonresponse.data.dataset import Dataset, Source, name_list, open_source
 from nonresponse.data.formula import Equation, FormulaLike, parse
-from nonresponse.data.holes import inapplicable
+from nonresponse.data.holes import applicable
 from nonresponse.data.sampling import Inference, Sampling
-from nonresponse.errors import OptionError, check_choice, check_unused, counted, listed, nearest
+from nonresponse.errors import OptionError, check_choice, check_unused, counted, listed
 from nonresponse.methods.impute.impute import impute
 from nonresponse.methods.pooling.imputations import Imputations
+from nonresponse.methods.request import check_apart
 from nonresponse.models.families import FAMILIES
 from nonresponse.models.selection.heckman import heckman
 from nonresponse.models.selection.indicator import SELECTED, Indicator
@@ -37,6 +36,7 @@ class Study:
     original: Source
     data: Dataset
     sampling: dict[str, Any]
+    has_weight: Mask
     seed: int
     notes: list[str]
     _baselines: dict[int, Imputations] = field(default_factory=dict)
@@ -58,9 +58,8 @@ class Study:
         check_unused("several methods at once, each of which has its own", cov=options.get("cov"))
         source = open_source(data)
         equation, extra = parse(formula, source.names), name_list(auxiliary)
-        outcome = equation.left().variables
-        if repeated := [name for name in extra if name in equation.variables]:
-            raise OptionError(f"{listed(repeated)} is in the formula already, so it cannot also be auxiliary.")
+        equation.left()  # Refuses a formula with no outcome.
+        check_apart(equation, "auxiliary", extra)
         if selection is None:
             check_unused("no `selection`", selected=selected)
         given: Any = {name: options.get(name) for name in ("weights", "cluster", "design")}
@@ -69,34 +68,44 @@ class Study:
         named |= {} if sampling.survey else {"weights": sampling.weights}
         chooser = None if selection is None else parse(selection, source.names)
         names = [*equation.variables, *extra, *more, *sampling.columns, *(chooser.variables if chooser else [])]
-        dataset, notes = Dataset(source.frame(names)), []
+        dataset, notes = Dataset(source.frame(names)), list[str]()
         for name in names:  # A column that cannot be read is the user's error, not one method's refusal.
             dataset.column(name)
         if chooser and chooser.response:
-            indicator = Indicator.learn({SELECTED: equation}, chooser, chooser.predictors, selected, Chunks([dataset]))
-            unseen = indicator.values(dataset) == 0
-            if hidden := int((unseen & dataset.complete(outcome)).sum()):
-                frame = dataset.frame.copy(deep=False)
-                for name in (name for name in outcome if name not in equation.predictors):
-                    frame[name] = frame[name].mask(unseen)
-                dataset = Dataset(frame)
-                notes.append(
-                    f"{listed(outcome)} counts as missing in {counted(hidden)} that {indicator.name} rules out."
-                )
-        if apart := int(inapplicable(dataset, equation.variables).any(axis=0).sum()):
+            dataset, notes = _without_unselected_outcomes(dataset, equation, chooser, selected)
+        else:
+            check_unused("a `selection` that has no indicator", selected=selected)
+        if apart := int((~applicable(dataset, equation.variables)).sum()):
             notes.append(f"{counted(apart)} in which a variable does not apply count only in Heckman's model.")
         sampled = {name: value for name, value in named.items() if value is not None}
         seed = choose_seed(options.get("seed"))
-        return cls(formula, equation, family, extra, selection, selected, source, dataset, sampled, seed, notes)
+        weighted = sampling.has_weight(dataset)
+        return cls(
+            formula, equation, family, extra, selection, selected, source, dataset, sampled, weighted, seed, notes
+        )
 
     @property
     def outcome(self) -> str:
         return str(self.equation.left().terms[0].name)
 
+    def subject(self, term: Hashable) -> str:
+        """A coefficient in words."""
+        if not self.equation.terms and self.family == "gaussian":
+            return f"the mean of {self.outcome}"
+        return "the intercept" if term == "Intercept" else f"the coefficient of {term}"
+
+    @property
+    def weighting(self) -> dict[str, Any]:
+        """The sampling options, for what takes weights and has no standard errors."""
+        return {name: value for name, value in self.sampling.items() if name != "cluster"}
+
     @cached_property
     def applies(self) -> Mask:
         """The rows in which every variable of the model has a true value, observed or not."""
-        return np.asarray(~inapplicable(self.data, self.equation.variables).any(axis=0))
+        return applicable(self.data, self.equation.variables)
+
+    def is_complete(self, name: Hashable) -> bool:
+        return bool(self.data.observed(name)[self.applies & self.has_weight].all())
 
     def holes(self) -> dict[Hashable, int]:
         """The count of holes in each of the model's columns that has any, most first."""
@@ -104,9 +113,8 @@ class Study:
         return {name: counts[name] for name in sorted(counts, key=lambda name: -counts[name]) if counts[name]}
 
     def impute(self, m: int, delta: Any = None) -> Imputations:
-        drawing = {name: value for name, value in self.sampling.items() if name != "cluster"}
         model = {"formula": self.formula, "family": None if self.family == "gaussian" else self.family}
-        options: dict[str, Any] = drawing | model | {"seed": self.seed, "progress": False}
+        options: dict[str, Any] = self.weighting | model | {"seed": self.seed, "progress": False}
         return impute(self.data.frame, m, columns=self.auxiliary, delta=delta, **options)
 
     def baseline(self, m: int) -> Imputations:
@@ -123,41 +131,25 @@ class Study:
             raise OptionError("It needs `selection=`, with a variable that moves response but not the outcome.")
         if self.family not in ("gaussian", "probit"):
             raise OptionError(
-                f'Its outcome is linear or probit, so its coefficients are not those of family="{self.family}".'
+                f'A selection model has a linear or probit outcome, and so no coefficients of family="{self.family}".'
             )
         family = "binomial" if self.family == "probit" else "gaussian"
         given: dict[str, Any] = self.sampling | options | {"family": family, "selected": self.selected}
         return heckman(self.formula, self.selection, self.original, **given)
 
 
-def outcome_table(fit: Fit, alpha: float) -> Any:
-    """The tidy rows of the regression itself, in a model that may have more equations."""
-    table = fit.tidy(alpha)
-    return table.loc["outcome"] if table.index.nlevels == 2 else table
-
-
-def choose_term(term: Hashable | None, terms: Sequence[Hashable]) -> Hashable:
-    """The coefficient in question: by default the first after the intercept."""
-    if term is None:
-        return next((name for name in terms if name != "Intercept"), terms[0])
-    for name in terms:
-        if str(name).replace(" ", "") == str(term).replace(" ", ""):
-            return name
-    raise OptionError(f"There is no coefficient `{term}`. {nearest(term, terms)}")
-
-
-def verdict(low: float, high: float, null: float = 0.0) -> str:
-    """What an interval says about a coefficient."""
-    above, below = ("positive", "negative") if null == 0 else (f"above {null:g}", f"below {null:g}")
-    return above if low > null else below if high < null else f"not distinguishable from {null:g}"
-
-
-def subject(term: Hashable, study: Study) -> str:
-    is_mean = not study.equation.terms and study.family == "gaussian"
-    return (
-        f"the mean of {study.outcome}"
-        if is_mean
-        else "the intercept"
-        if term == "Intercept"
-        else f"the coefficient of {term}"
-    )
+def _without_unselected_outcomes(
+    dataset: Dataset, equation: Equation, selection: Equation, selected: Any
+) -> tuple[Dataset, list[str]]:
+    """Blank the outcome where the indicator rules it out, such as a wage of 0 for those who do not work."""
+    indicator = Indicator.learn({SELECTED: equation}, selection, selection.predictors, selected, Chunks([dataset]))
+    unseen, outcome = indicator.values(dataset) == 0, equation.left().variables
+    hidden = int((unseen & dataset.complete(outcome)).sum())
+    if not hidden:
+        return dataset, []
+    frame = dataset.frame.copy(deep=False)
+    for name in outcome:
+        if name not in equation.predictors:
+            frame[name] = frame[name].mask(unseen)
+    note = f"{listed(outcome)} counts as missing in {counted(hidden)} that {indicator.name} rules out."
+    return Dataset(frame), [note]

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from nonresponse.core.chunks import Chunks
-from nonresponse.core.compiled import Array, Ints
+from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Variance
 from nonresponse.data.dataset import Dataset
-from nonresponse.data.design import Column, Design
-from nonresponse.data.formula import Equation, Term
+from nonresponse.data.formula import Equation, Term, right_side
 from nonresponse.data.holes import NOT_APPLICABLE, check_complete_rows
 from nonresponse.data.resampling import Refit
 from nonresponse.data.rows import Blocks, Sample, check_rank, group_gram
@@ -20,18 +19,12 @@ from nonresponse.data.sampling import Sampling, model_rows
 from nonresponse.errors import OptionError, check_unused, listed
 from nonresponse.methods.request import Request, resampled
 from nonresponse.methods.weighting.augmented import augment_discrete, augment_linear
+from nonresponse.methods.weighting.diagnostics import Diagnostics
 from nonresponse.methods.weighting.equations import Equations, Influence, Weighted, stacked_scores, weighted
-from nonresponse.methods.weighting.response import (
-    Diagnostics,
-    NoRespondent,
-    Propensity,
-    Response,
-    check_trim,
-    fit_propensity,
-    name_stratum,
-    right_side,
-)
-from nonresponse.models.linear import Linear, independent
+from nonresponse.methods.weighting.layout import Layout
+from nonresponse.methods.weighting.propensity import Propensity, check_trim, fit_propensity
+from nonresponse.methods.weighting.response import Response
+from nonresponse.models.linear import independent
 from nonresponse.models.regression import Estimate, Regression
 from nonresponse.results.fit import Fit
 
@@ -39,19 +32,19 @@ from nonresponse.results.fit import Fit
 def ipw(request: Request, **options: Any) -> Fit:
     if "response" in options:
         check_unused("`response`, which names all its terms", auxiliary=options.get("auxiliary"))
-    return _fit(request, False, **options)
+    return _fit(request, augmented=False, **options)
 
 
 def aipw(request: Request, **options: Any) -> Fit:
     if "response" in options and "working" in options:
         check_unused("both `response` and `working`", auxiliary=options.get("auxiliary"))
-    return _fit(request, True, **options)
+    return _fit(request, augmented=True, **options)
 
 
 def _fit(
     request: Request,
-    augmented: bool,
     *,
+    augmented: bool,
     response: Any = None,
     working: Any = None,
     auxiliary: Sequence[Hashable] = (),
@@ -61,29 +54,30 @@ def _fit(
     equation, source, cap = request.equation, request.source, check_trim(trim)
     request.check_apart("auxiliary", auxiliary)
     sampling = _sampling(request, augmented)
-    who, extra = Response(equation.variables), tuple(map(Term.column, auxiliary))
+    who, extra = Response(equation.variables, sampling), tuple(map(Term.column, auxiliary))
     responding = None if response is None else right_side("response", response, source.names)
     predicting = None if working is None else right_side("working", working, source.names)
     named = [name for side in (responding, predicting) if side for name in side.predictors]
     datasets = source.datasets([*equation.variables, *named, *auxiliary, *sampling.columns])
     check_complete_rows(datasets, equation.variables, len(equation.terms) + equation.intercept + 1)
     holed = list(who.holes(datasets, equation.variables))
-    full = [term for term in (*equation.left().terms, *equation.terms) if not set(term.variables) & set(holed)]
-    responding = responding or Equation(None, (*full, *extra))
+    observed_terms = [
+        term for term in (*equation.left().terms, *equation.terms) if not set(term.variables) & set(holed)
+    ]
+    responding = responding or Equation(None, (*observed_terms, *extra))
     if augmented and holed:
         _check_family(request, holed)
+        # The auxiliaries reach the working model through the default response model, or else directly.
         own = who.design(predicting or Equation(None, () if response is None else extra), datasets, "working")
         read = datasets.map(_blanked, holed).keep() if len(holed) > 1 else datasets
         model = Regression.learn(equation, request.family, read, who.eligible)
     else:
         own, read = None, datasets
-        model = Regression.learn(equation, request.family, read, partial(Dataset.complete, names=who.needed))
+        model = Regression.learn(equation, request.family, read, who.responds)
     layout = Layout(model, who, who.design(responding, datasets), own, holed, shares_terms=working is None)
     sample = Sample.of(model_rows(read, sampling, layout.rows), layout.names, [len(layout.names), layout.known])
-    try:
+    with who.naming_strata(datasets, layout.responding, sample.scaling):
         solved = _solve(layout, cap, max_iterations, sample)
-    except NoRespondent as error:
-        raise name_stratum(error, datasets, layout.responding, who, sample) from None
     found = Diagnostics.of(sample, solved.blocks, solved.propensity)
     return request.result(
         solved.estimate,
@@ -120,80 +114,6 @@ def _blanked(dataset: Dataset, holed: Sequence[Hashable]) -> Dataset:
     for name in holed:
         frame[name] = dataset.series(name).where(complete).array
     return Dataset(frame, dataset.offset)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """The sample's columns: the response model's, the working model's own, and then the regression's.
-
-    With a working model, those of the regression's columns that read no `holed` column come first, and are read in
-    every row. `shares_terms` says that the working model has the response model's terms too.
-    """
-
-    model: Regression
-    who: Response
-    responding: Design
-    working: Design | None
-    holed: Sequence[Hashable]
-    shares_terms: bool
-
-    @property
-    def leading(self) -> list[Hashable]:
-        return self.responding.names + (self.working.names if self.working else [])
-
-    @property
-    def hidden(self) -> list[bool]:
-        """Whether nonrespondents lack each of the regression's columns."""
-        terms = (self.model.design.terms + self.model.response.terms)[: len(self.model.names)]
-        return [not self.working or any(name in self.holed for name in term.variables) for term in terms]
-
-    @property
-    def order(self) -> Ints:
-        return np.argsort(self.hidden, kind="stable")
-
-    @property
-    def names(self) -> list[Hashable]:
-        own = self.model.names
-        return self.leading + [own[column] for column in self.order]
-
-    @property
-    def known(self) -> int:
-        """The number of columns that every row has."""
-        return len(self.leading) + self.hidden.count(False)
-
-    @property
-    def predicting(self) -> list[int]:
-        """The working model's columns."""
-        return list(range(0 if self.shares_terms else len(self.responding.names), self.known))
-
-    def rows(self, dataset: Dataset) -> tuple[list[Column], Ints, Array | None]:
-        leading, group = self.who.rows(dataset, self.responding)
-        read = group >= 0 if self.working else group == 0
-        leading += self.working.evaluate(dataset, read) if self.working else []
-        own = [*self.model.design.evaluate(dataset, read), *self.model.response.evaluate(dataset, read)]
-        outcome = self.model.checked(dataset, np.asarray(own[-1]), group == 0) if self.model.family else None
-        return leading + [own[column] for column in self.order], group, outcome
-
-    def place(self, sample: Sample) -> Linear:
-        at, design = (len(self.leading) + np.argsort(self.order)).tolist(), self.model.design
-        return Linear.place(design, sample.scaling, at[: len(design.names)], None if self.model.family else at[-1])
-
-    def notes(self) -> list[str]:
-        if not self.working:
-            return []
-        names, hidden = self.names, self.names[self.known :] or [self.model.outcome]
-        terms = " + ".join(dict.fromkeys(str(names[column]) for column in self.predicting)) or "1"
-        notes = [f"Working model: {listed(hidden)} ~ {terms}."]
-        if len(self.holed) > 1:
-            notes.append(f"A row that lacks any of {listed(self.holed)} is a nonrespondent, and the rest are not read.")
-        if products := [
-            term.name for name, term in self.model.design.equation.nonlinear_in().items() if name in self.holed
-        ]:
-            notes.append(
-                f"The working model is linear for {listed(dict.fromkeys(products))} too, which is seldom right, so the "
-                "estimates lean on the response model."
-            )
-        return notes
 
 
 @dataclass(frozen=True)

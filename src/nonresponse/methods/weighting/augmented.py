@@ -15,7 +15,7 @@ from nonresponse.core.linalg import gram, inverse_root
 from nonresponse.data.rows import Block, Blocks
 from nonresponse.errors import IdentificationError
 from nonresponse.methods.weighting.equations import Equations
-from nonresponse.methods.weighting.response import Propensity, fit_to_the_limit
+from nonresponse.methods.weighting.propensity import Propensity, fit_to_the_limit
 from nonresponse.models import discrete
 from nonresponse.models.families import Family
 from nonresponse.models.regression import Estimate

@@ -13,7 +13,7 @@ from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Spread, powers
 from nonresponse.data.rows import Block, Blocks
-from nonresponse.methods.weighting.response import Propensity
+from nonresponse.methods.weighting.propensity import Propensity
 from nonresponse.models.families import Family
 from nonresponse.models.linear import Linear
 from nonresponse.models.regression import Estimate

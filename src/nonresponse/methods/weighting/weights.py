@@ -12,23 +12,15 @@ from nonresponse.core.entry import public
 from nonresponse.core.scaling import Scaling
 from nonresponse.data.dataset import Dataset, name_list, open_source
 from nonresponse.data.design import Design
-from nonresponse.data.formula import FormulaLike
+from nonresponse.data.formula import FormulaLike, right_side
 from nonresponse.data.holes import NOT_APPLICABLE, check_complete_rows
 from nonresponse.data.rows import Blocks, Sample
 from nonresponse.data.sampling import Sampling, model_rows
 from nonresponse.data.survey import Survey
 from nonresponse.errors import OptionError, check_cap, counted, listed
-from nonresponse.methods.weighting.response import (
-    Diagnostics,
-    NoRespondent,
-    Propensity,
-    Response,
-    check_trim,
-    fit_propensity,
-    name_stratum,
-    right_side,
-    standardised,
-)
+from nonresponse.methods.weighting.diagnostics import Diagnostics
+from nonresponse.methods.weighting.propensity import Propensity, check_trim, fit_propensity
+from nonresponse.methods.weighting.response import Response
 from nonresponse.results.display import Result, name_index
 from nonresponse.results.table import Summary, Table, decimals, number
 
@@ -42,7 +34,7 @@ class ResponseWeights(Result):
     weights : pandas.Series
         For each row of the data, in order: its sampling weight times 1/p if it responds, and otherwise 0.
     probabilities : pandas.Series
-        Each row's fitted probability p of responding; NaN for a row outside the population.
+        Each row's fitted probability p of responding; NaN for a row of zero weight, or that does not apply.
     nobs, respondents, trimmed : int
     effective_n : float
         Kish's effective sample size: the square of the weights' sum, over the sum of their squares.
@@ -119,8 +111,9 @@ def response_weights(
     if not (needed := name_list(columns)):
         raise OptionError("Name the `columns` that a row must have to count as responding.")
     check_cap(max_iterations)
-    source, cap, who = open_source(data), check_trim(trim), Response(needed)
+    source, cap = open_source(data), check_trim(trim)
     sampling = Sampling.resolve(source, {"weights": weights, "design": design})
+    who = Response(needed, sampling)
     equation = right_side("response", response, source.names)
     datasets = source.datasets([*needed, *equation.predictors, *sampling.columns])
     check_complete_rows(datasets, needed, 1)
@@ -128,12 +121,10 @@ def response_weights(
     width = len(terms.names)
     sample = Sample.of(model_rows(datasets, sampling, who.rows, terms), terms.names, [width, width])
     blocks = sample.blocks().keep()
-    try:
+    with who.naming_strata(datasets, terms, sample.scaling):
         model = fit_propensity(sample, blocks, width, cap, max_iterations)
-    except NoRespondent as error:
-        raise name_stratum(error, datasets, terms, who, sample) from None
     found, dropped = Diagnostics.of(sample, blocks, model), sample.dropped(NOT_APPLICABLE)
-    by_row = pd.concat(list(datasets.map(_by_row, terms, who, sampling, sample.scaling, model)))
+    by_row = pd.concat(list(datasets.map(_by_row, terms, who, sample.scaling, model)))
     coefficients = sample.scaling.equation(range(width), True).back @ model.coefficients
     return ResponseWeights(
         title=f"Weights for response to {listed(needed).replace('`', '')}",
@@ -155,14 +146,11 @@ def response_weights(
     )
 
 
-def _by_row(
-    dataset: Dataset, terms: Design, who: Response, sampling: Sampling, scaling: Scaling, model: Propensity
-) -> pd.DataFrame:
-    values, group = standardised(dataset, terms, who, scaling)
-    rows = sampling.rows(dataset, [], group)
-    weight = np.where(rows.group == 0, model.weights(values) * (1 if rows.weight is None else rows.weight), 0)
-    probability = np.where(group < 0, np.nan, model.probability(values))
-    return pd.DataFrame({"weight": weight, "probability": probability}, dataset.frame.index)
+def _by_row(dataset: Dataset, terms: Design, who: Response, scaling: Scaling, model: Propensity) -> pd.DataFrame:
+    values = who.standardised(dataset, terms, scaling)
+    sampled = who.sampling.rows(dataset, [], who.responds(dataset).astype(np.int8) - 1)
+    weight = np.where(sampled.group == 0, model.weights(values) * (1 if sampled.weight is None else sampled.weight), 0)
+    return pd.DataFrame({"weight": weight, "probability": model.probability(values)}, dataset.frame.index)
 
 
 def _totals(blocks: Blocks, model: Propensity) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from scipy import sparse
 from nonresponse.core.compiled import Array, Ints, kernel
 from nonresponse.errors import LimitError
 from nonresponse.models.loglinear.counts import strides
+from nonresponse.models.loglinear.matrices import indicators
 
 MAX_LINKS = 2**25
 
@@ -35,6 +36,7 @@ class Completions:
         steps, space = strides(padded), int(np.prod(padded))
         keys: Ints = steps @ codes
         links, splits = 0, []
+        # Going down: fill the holes of one axis at a time, and merge the children that coincide.
         for axis in np.flatnonzero(codes.max(axis=1) == shape).tolist():
             size, step = shape[axis], steps[axis]
             is_open = keys % (step * (size + 1)) >= step * size
@@ -42,6 +44,7 @@ class Completions:
             children = keys[is_open, None] - step * np.arange(size, 0, -1)
             keys, position = _distinct(np.append(keys[~is_open], children), space)
             splits.append((is_open, position, size))
+        # Coming back up: number the cells, and then the sums that each axis's holes need.
         nodes, count, stages = np.arange(len(keys), dtype=np.uint32), len(keys), []
         for is_open, position, size in reversed(splits):
             closed, children = np.split(nodes[position], [len(is_open) - is_open.sum()])
@@ -85,13 +88,6 @@ class Completions:
         return reach[self.nodes]
 
 
-def indicators(positions: Ints, width: int, values: Array | None = None) -> sparse.csr_array:
-    """A matrix with ones, or `values`, in the columns that each row of `positions` lists. Repeats add."""
-    starts = np.arange(len(positions) + 1) * positions.shape[1]
-    data = np.ones(positions.size) if values is None else np.broadcast_to(values, positions.shape).flatten()
-    return sparse.csr_array((data, positions.astype(np.int64).ravel(), starts), (len(positions), width))
-
-
 def _check_links(count: int) -> None:
     if count > MAX_LINKS:
         raise LimitError(
@@ -101,6 +97,7 @@ def _check_links(count: int) -> None:
 
 
 def _distinct(keys: Ints, space: int) -> tuple[Ints, Ints]:
+    """`np.unique` with the inverse, which needs no sort when the keys fill much of their `space`."""
     if space > 8 * len(keys):
         return np.unique(keys, return_inverse=True)
     present = np.zeros(space, dtype=bool)

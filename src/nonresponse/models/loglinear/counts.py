@@ -1,22 +1,16 @@
 """Rows counted once into profiles: the distinct combinations of levels and holes."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 
 import numpy as np
-import pandas as pd
 
-from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints, Mask
-from nonresponse.data.dataset import Dataset
-from nonresponse.data.design import learn_levels
 from nonresponse.data.rows import Rows
-from nonresponse.data.sampling import Sampling
-from nonresponse.errors import DataError, IdentificationError, LimitError, counted
+from nonresponse.errors import LimitError
 
 MAX_CELLS = 2**24
-UNCLASSIFIED = "no variable of the table is observed"
 
 
 def check_cells(shape: Sequence[int]) -> None:
@@ -67,81 +61,17 @@ class Counts:
     def scaled(self, total: float) -> "Counts":
         return Counts(self.shape, self.keys, self.weight * (total / self.total))
 
+    def with_missing_level(self, axes: Sequence[int]) -> "Counts":
+        """The same profiles, where "missing" is an observed level of these axes."""
+        shape = tuple(size + (axis in axes) for axis, size in enumerate(self.shape))
+        return Counts(shape, strides([size + 1 for size in shape]) @ self.codes(), self.weight)
 
-@dataclass(frozen=True)
-class Coding:
-    """How rows become keys. `count` names a column of frequencies."""
-
-    names: list[Hashable]
-    levels: list[pd.Index]
-    count: Hashable | None
-    keeps_unclassified: bool
-
-    @classmethod
-    def learn(
-        cls, datasets: Chunks[Dataset], names: list[Hashable], count: Hashable, weights: Hashable, unclassified: bool
-    ) -> "Coding":
-        """A level that occurs only with no count or weight is not a level."""
-        size = weights if count is None else count
-        where = None if size is None else _Positive(size)
-        levels: list[pd.Index] = []
-        for name in names:
-            levels.append(found := learn_levels(datasets, name, where))
-            if not len(found):
-                raise DataError(f"There is no observed value of `{name}`. Leave it out of the table.")
-            if len(found) == 1:
-                raise IdentificationError(f"`{name}` is constant (`{found[0]}`). Leave it out of the table.")
-            if found.dtype.kind == "f" and np.isinf(found).any():
-                where_first = next(filter(None, datasets.map(_first_infinite, name)))
-                raise DataError(f"`{name}` is infinite in {where_first}. Infinity is not a level: correct or blank it.")
-            check_cells([len(each) for each in levels])
-        return cls(names, levels, count, unclassified)
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return tuple(map(len, self.levels))
-
-    def keys(self, dataset: Dataset) -> Ints:
-        """Each row's key: negative if it has a level that the table lacks."""
-        keys = np.zeros(len(dataset), dtype=np.int64)
-        steps = strides([size + 1 for size in self.shape])
-        for name, levels, step in zip(self.names, self.levels, steps, strict=True):
-            column = dataset.categories(name)
-            position = np.append(levels.get_indexer(column.levels), len(levels))
-            keys += np.where(position < 0, -(2**56), position * step)[column.codes]
-        return keys
-
-    def rows(self, dataset: Dataset, sampling: Sampling) -> Rows:
-        """Rows with no columns, whose response is their key."""
-        keys = self.keys(dataset)
-        last = prod(size + 1 for size in self.shape) - 1
-        group = np.zeros(len(keys), np.int8) if self.keeps_unclassified else -(keys == last).astype(np.int8)
-        rows = sampling.rows(dataset, [], group, keys)  # type: ignore[arg-type]
-        if self.count is None:
-            return rows
-        count = dataset.numbers(self.count)
-        if (bad := ~((count >= 0) & (count < np.inf))).any():
-            raise DataError(
-                f"The count `{self.count}` is missing, negative or infinite in {counted(bad.sum())}, first in "
-                f"{dataset.row_name(int(bad.argmax()))}. Correct or drop those rows."
-            )
-        return rows.weighted(count)
+    def equals(self, other: "Counts") -> bool:
+        same_profiles = self.shape == other.shape and np.array_equal(self.keys, other.keys)
+        return same_profiles and np.allclose(self.weight, other.weight)
 
 
-@dataclass(frozen=True)
-class _Positive:
-    name: Hashable
-
-    def __call__(self, dataset: Dataset) -> Mask:
-        return dataset.numbers(self.name) != 0  # Negative and missing values are refused later, by row.
-
-
-def _first_infinite(dataset: Dataset, name: Hashable) -> str | None:
-    found = np.flatnonzero(dataset.series(name).isin([np.inf, -np.inf]))
-    return dataset.row_name(int(found[0])) if len(found) else None
-
-
-def used(rows: Rows) -> tuple[Ints, Array | None, Ints | None]:
+def used_rows(rows: Rows) -> tuple[Ints, Array | None, Ints | None]:
     """The keys, weights and units of the rows in use."""
     at = rows.members(0)
     keys, weight, unit = (None if each is None else each[at] for each in (rows.response, rows.weight, rows.unit))
@@ -149,8 +79,4 @@ def used(rows: Rows) -> tuple[Ints, Array | None, Ints | None]:
 
 
 def count_rows(rows: Rows, shape: tuple[int, ...]) -> Counts:
-    return Counts.of(shape, *used(rows)[:2])
-
-
-def unclassified_weight(rows: Rows) -> float:
-    return 0.0 if rows.weight is None else float(rows.weight[rows.group == -1].sum())
+    return Counts.of(shape, *used_rows(rows)[:2])

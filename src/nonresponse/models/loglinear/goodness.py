@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.data.patterns import find_patterns
-from nonresponse.models.loglinear.counts import Counts, check_cells, strides
+from nonresponse.errors import OptionError, listed
+from nonresponse.models.loglinear.counts import Counts, check_cells
+from nonresponse.models.loglinear.identify import identifiable_parameters
 from nonresponse.models.loglinear.likelihood import Likelihood
 from nonresponse.models.loglinear.model import Axes, Model
 from nonresponse.models.loglinear.solve import solve
@@ -19,30 +21,12 @@ def saturated(counts: Counts, indicated: Axes = ()) -> tuple[float, int]:
 
     For a variable with a response indicator, "missing" is one more level.
     """
-    counts = with_missing_level(counts, indicated)
+    counts = counts.with_missing_level(indicated)
     shape = counts.shape
     check_cells(shape)
     model = Model(list(range(len(shape))), [pd.RangeIndex(size) for size in shape], [tuple(range(len(shape)))])
     likelihood = Likelihood(model, counts)
-    return solve(likelihood, likelihood.start(), None).llf, identified(counts)
-
-
-def with_missing_level(counts: Counts, axes: Axes) -> Counts:
-    shape = tuple(size + (axis in axes) for axis, size in enumerate(counts.shape))
-    return Counts(shape, strides([size + 1 for size in shape]) @ counts.codes(), counts.weight)
-
-
-def identified(counts: Counts) -> int:
-    """The parameters of the terms whose variables are observed together."""
-    shape, missing = counts.shape, counts.missing()
-    seen = np.zeros([2] * len(shape), dtype=bool)
-    seen[tuple((~missing).astype(np.intp))] = 1
-    for axis in range(len(shape)):
-        view = np.moveaxis(seen, axis, 0)
-        view[:1] |= view[1:]
-    for size in shape:
-        seen = seen[0] + np.int64(size - 1) * seen[1]
-    return int(seen) - 1
+    return solve(likelihood, likelihood.start(), None).llf, identifiable_parameters(counts)
 
 
 def mcar_test(counts: Counts, best: tuple[float, int]) -> Test:
@@ -64,3 +48,15 @@ def ratio_test(null: str, gain: float, df: int, cases_per_cell: float = np.inf) 
     sparse = "With fewer than 5 cases a cell, the chi-square distribution is a poor guide to G-squared."
     notes = [sparse] * (cases_per_cell < 5 and df > 0)
     return Test("Likelihood-ratio test", null, max(2 * gain, 0.0) if df > 0 else 0.0, max(df, 0), notes=notes)
+
+
+def check_nested(small: Model, large: Model) -> None:
+    if (small.names, small.shape) != (large.names, large.shape):
+        raise OptionError(
+            "The models differ in their latent classes or response indicators, so the ratio is not chi-square. "
+            "Give both the same indicators; compare numbers of classes by `bic`."
+        )
+    for margin in small.margins:
+        if not any(set(margin) <= set(wider) for wider in large.margins):
+            names = listed(small.names[axis] for axis in margin)
+            raise OptionError(f"The models are not nested: the larger lacks {names}. Compare by `bic`.")

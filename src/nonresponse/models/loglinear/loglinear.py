@@ -6,17 +6,16 @@ from typing import Any, Unpack
 
 from nonresponse.core.entry import public
 from nonresponse.data.dataset import Source, name_list, open_source
-from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Inference, Sampling
-from nonresponse.errors import DataError, OptionError, check_cap, check_count, check_unused, counted, listed
-from nonresponse.models.loglinear import estimands
-from nonresponse.models.loglinear.counts import UNCLASSIFIED, Coding, count_rows, unclassified_weight
-from nonresponse.models.loglinear.estimate import Estimate
+from nonresponse.errors import DataError, OptionError, check_cap, check_count, check_unused, listed
+from nonresponse.models.loglinear.coding import Coding
+from nonresponse.models.loglinear.fitted import FittedTable
 from nonresponse.models.loglinear.identify import check_identified
 from nonresponse.models.loglinear.likelihood import Likelihood
 from nonresponse.models.loglinear.model import Model, indicated_axes
-from nonresponse.models.loglinear.result import SMALL, LoglinearFit, boundary_notes
+from nonresponse.models.loglinear.result import SMALL, LoglinearFit
 from nonresponse.models.loglinear.solve import search, solve
+from nonresponse.models.loglinear.wording import search_note, table_notes
 from nonresponse.results.display import dropped_notes
 
 STARTS = 10
@@ -70,39 +69,38 @@ def loglinear(
     searches = bool(latent or indicated_axes(source.names if columns is None else name_list(columns), margins))
     _check_options(count, searches, starts, max_iterations, options)
     sampling = Sampling.resolve(source, options, random=searches)
-    names = _table_columns(source, columns, [*sampling.columns, *[count] * (count is not None)], latent)
-    datasets = source.datasets([*names, *sampling.columns, *[count] * (count is not None)])
-    coding = Coding.learn(datasets, names, count, sampling.weights, bool(indicated_axes(names, margins)))
+    others = sampling.columns if count is None else [*sampling.columns, count]
+    names = _table_columns(source, columns, others, latent)
+    if count is not None and count in names:
+        raise OptionError(f"`{count}` is the `count`, so it cannot also be a variable of the table.")
+    datasets = source.datasets([*names, *others])
+    coding = Coding.learn(datasets, names, count, sampling, keeps_unclassified=bool(indicated_axes(names, margins)))
     model = Model.of(names, coding.levels, margins, latent)
-
-    sample = Sample.of(datasets.map(coding.rows, sampling).split(), [])
-    counts, dropped = sample.rows.sum(count_rows, coding.shape), sample.dropped(UNCLASSIFIED)
-    if count is None:
-        counts = counts.scaled(sample.nobs)
-    else:  # A row of counts is that many cases, each of weight 1.
-        sample, lost = replace(sample, weight_unit=1.0), sample.rows.sum(unclassified_weight)
-        dropped = {UNCLASSIFIED: round(lost)} if lost else {}
+    sample, counts, dropped = coding.tabulate(datasets)
     check_identified(model, counts)
 
-    likelihood = Likelihood(model, counts)
+    likelihood, starts, unit = Likelihood(model, counts), starts or STARTS, sample.weight_unit
+    notes = dropped_notes(dropped, "row" if count is None else "case")
     if searches:
-        solution, peaks = search(likelihood, starts or STARTS, sampling.seed, max_iterations, sampling.progress)
+        solution, heights = search(likelihood, starts, sampling.seed, max_iterations, sampling.progress)
+        peaks = sorted((unit * height for height in heights), reverse=True)
+        notes.append(search_note(peaks, starts, sampling.seed, unit))
     else:
         solution = solve(likelihood, likelihood.start(), max_iterations)
-        peaks = [solution.llf]
-    estimate = Estimate(likelihood, solution, sample, sampling, count is not None, max_iterations)
-    if model.parameters <= SMALL and estimate.has_errors:
-        estimate.check_identified()
-    peaks = sorted((sample.weight_unit * peak for peak in peaks), reverse=True)
-    notes = dropped_notes(dropped, "row" if count is None else "case")
-    notes += _search_notes(peaks, starts or STARTS, sampling.seed, sample.weight_unit) if searches else []
-    return _result(estimate, coding, source, peaks=peaks, dropped=dropped, notes=notes + _model_notes(estimate))
+        peaks = [unit * solution.llf]
+    fitted = FittedTable(likelihood, solution, sample, sampling, count is not None, max_iterations)
+    notes += table_notes(fitted)
+    if model.parameters > SMALL:
+        notes.append("In a model this large, the full check of identification waits for the standard errors.")
+    elif fitted.has_errors:
+        fitted.check_information()
+    return _result(fitted, coding, source, peaks=peaks, dropped=dropped, notes=notes)
 
 
-def _result(estimate: Estimate, coding: Coding, source: Source, **fields: Any) -> LoglinearFit:
-    model, counts, unit = estimate.model, estimate.likelihood.counts, estimate.sample.weight_unit
-    record = estimate.solution.convergence
-    status = "boundary" if estimate.boundary.any() else record.status
+def _result(fitted: FittedTable, coding: Coding, source: Source, **fields: Any) -> LoglinearFit:
+    model, counts, unit = fitted.model, fitted.likelihood.counts, fitted.sample.weight_unit
+    record = fitted.solution.convergence
+    status = "boundary" if fitted.boundary.any() else record.status
     kind = "Latent class" if model.latent else "Saturated" if len(model.margins) == 1 else "Log-linear"
     assumption = "values are missing at random, given the observed values of the table's variables"
     if model.indicated:
@@ -111,35 +109,17 @@ def _result(estimate: Estimate, coding: Coding, source: Source, **fields: Any) -
             "the data cannot confirm, and that any others are missing at random"
         )
     return LoglinearFit(
-        estimate,
+        fitted,
         coding,
         source,
         title=f"{kind} model of {listed(coding.names).replace('`', '')}, by maximum likelihood",
         nobs=round(counts.total),
-        llf=unit * estimate.solution.llf,
+        llf=unit * fitted.solution.llf,
         counts={},
         assumption=assumption,
         convergence=replace(record, status=status, path=tuple(unit * value for value in record.path)),
         **fields,
     )
-
-
-def _search_notes(peaks: list[float], starts: int, seed: int, unit: float) -> list[str]:
-    lower = [peak for peak in peaks if peak < peaks[0] - 1e-4 * unit]
-    reached = len(peaks) - len(lower)
-    note = f"{reached} of {counted(starts, 'start')} reached this maximum (seed {seed})."
-    note += "".join(f" The next peak has log-likelihood {peak:.3f}." for peak in lower[:1])
-    note += f" {starts - len(peaks)} did not converge, and stayed below it." * (len(peaks) < starts)
-    return [note + " Raise `starts`: there may be a higher one." * (reached == 1)]
-
-
-def _model_notes(estimate: Estimate) -> list[str]:
-    notes = boundary_notes(estimate)
-    if not estimands.has_errors(estimate, tuple(range(estimate.model.observed))):
-        notes.append("The table is too large for `cells` to have standard errors.")
-    if estimate.model.parameters > SMALL:
-        notes.append("In a model this large, the full check of identification waits for the standard errors.")
-    return notes
 
 
 def _check_margins(margins: Any) -> list[list[Hashable]] | None:

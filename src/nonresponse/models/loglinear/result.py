@@ -13,15 +13,19 @@ from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Variance
 from nonresponse.core.entry import public
 from nonresponse.data.dataset import Source, name_list
-from nonresponse.errors import DataError, NonresponseError, OptionError, counted, listed
+from nonresponse.errors import DataError, NonresponseError, OptionError
 from nonresponse.models.linear import dataset_for
-from nonresponse.models.loglinear import estimands, goodness
-from nonresponse.models.loglinear.counts import Coding, Counts
-from nonresponse.models.loglinear.estimate import Estimate
+from nonresponse.models.loglinear import goodness
+from nonresponse.models.loglinear.coding import Coding
+from nonresponse.models.loglinear.counts import Counts
+from nonresponse.models.loglinear.fitted import FittedTable
 from nonresponse.models.loglinear.model import Axes, axis_of
+from nonresponse.models.loglinear.parameters import logit_terms, parameter_keys, parameters
+from nonresponse.models.loglinear.probabilities import posterior, probabilities
+from nonresponse.models.loglinear.wording import cell_table, class_table
 from nonresponse.results.fit import Fit
 from nonresponse.results.hypothesis import Test
-from nonresponse.results.table import Summary, Table, decimals, number
+from nonresponse.results.table import Summary, Table, number
 
 # Models up to this many parameters are checked for identification when fitted, and print in full.
 SMALL = 500
@@ -48,9 +52,9 @@ class LoglinearFit(Fit):
         The log-likelihood that each start reached, best first.
     """
 
-    def __init__(self, estimate: Estimate, coding: Coding, source: Source, **fields: Any) -> None:
-        self._estimate, self._coding, self._source = estimate, coding, source.narrowed(coding.names)
-        self._model, self._counts = estimate.model, estimate.likelihood.counts
+    def __init__(self, fitted: FittedTable, coding: Coding, source: Source, **fields: Any) -> None:
+        self._fitted, self._coding, self._source = fitted, coding, source.narrowed(coding.names)
+        self._model, self._counts = fitted.model, fitted.likelihood.counts
         self.extras, self.scales = {}, {}
         self.peaks: list[float] = []
         vars(self).update(fields)
@@ -65,12 +69,12 @@ class LoglinearFit(Fit):
 
     @cached_property
     def terms(self) -> list[Hashable]:  # type: ignore[override]
-        self._estimate.check_size()
-        return [self._model.label(key, key.values()) for key in estimands.parameter_keys(self._model)]
+        self._fitted.check_size()
+        return [self._model.label(key, key.values()) for key in parameter_keys(self._model)]
 
     @cached_property
     def _parameters(self) -> tuple[Array, Variance]:
-        values, variance = estimands.parameters(self._estimate)
+        values, variance = parameters(self._fitted)
         self.counts, self.notes = self.counts | variance.counts, [*self.notes, *variance.notes]
         return values, variance
 
@@ -95,7 +99,7 @@ class LoglinearFit(Fit):
         own, fixed = self._axes(names), self._axes(given)
         if not own or set(own) & set(fixed):
             raise OptionError("Name at least one variable, and none that is also `given`.")
-        return estimands.probabilities(self._estimate, own, fixed, alpha)
+        return probabilities(self._fitted, own, fixed, alpha)
 
     def _axes(self, names: Any) -> Axes:
         return tuple(axis_of(name, self._model.names) for name in name_list(names))
@@ -103,8 +107,8 @@ class LoglinearFit(Fit):
     def logit(self, outcome: Hashable) -> Fit:
         """The logit model of one variable given all the others. With more than two levels, one equation a level."""
         axis = axis_of(outcome, self._model.names)
-        self._estimate.check_size()
-        terms, base = estimands.logit_terms(self._model, axis), self._model.levels[axis][0]
+        self._fitted.check_size()
+        terms, base = logit_terms(self._model, axis), self._model.levels[axis][0]
         title = f"Logit model of {outcome} (against {base}), from the table {self._model}"
         return self._plain(list(terms), list(terms.values()), title=title, outcome=str(outcome))
 
@@ -125,15 +129,17 @@ class LoglinearFit(Fit):
             raise OptionError("Name the variable to predict, as in predict(kind=...). These predictions have no `se`.")
         axis = self._model.latent_axes[0] if kind is None else axis_of(kind, self._model.names)
         dataset = dataset_for(data, self._source, self._coding.names)
+        if not len(dataset):
+            return pd.DataFrame(index=dataset.frame.index, columns=self._model.levels[axis], dtype=float)
         keys = self._coding.keys(dataset)
         distinct, position = np.unique(np.maximum(keys, 0), return_inverse=True)
         codes = self._model.codes(Counts(self._counts.shape, distinct, np.ones(len(distinct))))
-        chances = np.where(keys[:, None] < 0, np.nan, estimands.posterior(self._estimate, codes, axis)[position])
+        chances = np.where(keys[:, None] < 0, np.nan, posterior(self._fitted, codes, axis)[position])
         return pd.DataFrame(chances, dataset.frame.index, self._model.levels[axis])
 
     @property
     def _is_likelihood(self) -> bool:
-        sampling = self._estimate.sampling
+        sampling = self._fitted.sampling
         return sampling.kind == "oim" or not (sampling.columns or sampling.survey)
 
     def _need_likelihood(self) -> None:
@@ -144,7 +150,7 @@ class LoglinearFit(Fit):
 
     @property
     def _frequencies(self) -> Counts:
-        return self._counts.scaled(self._counts.total * self._estimate.sample.weight_unit)
+        return self._counts.scaled(self._counts.total * self._fitted.sample.weight_unit)
 
     @property
     def aic(self) -> float | None:
@@ -210,18 +216,9 @@ class LoglinearFit(Fit):
         small, large = sorted([self, other], key=lambda fit: fit.df_model)
         small._need_likelihood()
         large._need_likelihood()
-        a, b = small._frequencies, large._frequencies
-        same = a.shape == b.shape and np.array_equal(a.keys, b.keys) and np.allclose(a.weight, b.weight)
-        if not same or small._coding.names != large._coding.names:
+        if small._coding.names != large._coding.names or not small._frequencies.equals(large._frequencies):
             raise DataError("The two models were fitted to different tables. Use the same rows and columns, in order.")
-        if (small._model.names, small._model.shape) != (large._model.names, large._model.shape):
-            raise OptionError(
-                "The models differ in their latent classes or response indicators, so the ratio is not chi-square. "
-                "Give both the same indicators; compare numbers of classes by `bic`."
-            )
-        for margin in small.margins:
-            if not any(set(margin) <= set(wider) for wider in large.margins):
-                raise OptionError(f"The models are not nested: the larger lacks {listed(margin)}. Compare by `bic`.")
+        goodness.check_nested(small._model, large._model)
         assert small.llf is not None and large.llf is not None
         null = f"{small._model} fits as well as {large._model}"
         test = goodness.ratio_test(null, large.llf - small.llf, large.df_model - small.df_model)
@@ -229,7 +226,7 @@ class LoglinearFit(Fit):
 
     def _with_boundary_note(self, test: Test) -> Test:
         note = "The fit is on the boundary, so the degrees of freedom are nominal and the p-value is approximate."
-        return replace(test, notes=[*test.notes, note]) if self._estimate.boundary.any() and test.df else test
+        return replace(test, notes=[*test.notes, note]) if self._fitted.boundary.any() and test.df else test
 
     def summary(self, alpha: float = 0.05) -> Summary:
         facts = {"Margins": str(self._model), "Parameters": number(self.df_model)}
@@ -247,33 +244,9 @@ class LoglinearFit(Fit):
 
     def _tables(self, alpha: float) -> list[Table]:
         if self._model.latent:
-            return [self._class_table(axis) for axis in self._model.latent_axes]
-        tables = [replace(table, caption="Log-linear parameters") for table in super()._tables(alpha)]
-        if prod(self._counts.shape) > _PRINTED_CELLS:
-            return tables
-        cells, width = self.margin(self._coding.names, alpha=alpha), len(self._coding.names)
-        header = [*map(str, self._coding.names), "p", "std. error", f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%", ""]
-        rows = [
-            [*map(str, row[:width]), *map(decimals(4), row[width:-1]), "boundary" * row[-1]]
-            for row in cells.itertuples(index=False, name=None)
-        ]
-        return [Table(header, rows, "Cell probabilities", range(width)), *tables]
-
-    def _class_table(self, latent: int) -> Table:
-        model = self._model
-
-        def shown(own: Axes, given: Axes) -> Any:
-            table = estimands.probabilities(self._estimate, own, given, 0.05)
-            pairs = zip(table["p"], table["se"], strict=True)
-            texts = [f"{p:.3f} ({se:.3f})" if se == se else decimals(3)(p) for p, se in pairs]
-            return np.reshape(texts, (model.shape[latent], -1)).T.tolist()
-
-        rows = [["share", *shown((latent,), ())[0]]]
-        for axis in range(model.latent_axes.start):
-            labels = [model.label([axis], [code], "") for code in range(model.shape[axis])]
-            rows += [[label, *texts] for label, texts in zip(labels, shown((axis,), (latent,)), strict=True)]
-        header = [str(model.names[latent]), *map(str, model.levels[latent])]
-        return Table(header, rows, "Probabilities within each class (standard errors)")
+            return [class_table(self._fitted, axis) for axis in self._model.latent_axes]
+        cells = [cell_table(self._fitted, alpha)] if prod(self._counts.shape) <= _PRINTED_CELLS else []
+        return cells + [replace(table, caption="Log-linear parameters") for table in super()._tables(alpha)]
 
     def _contents(self) -> dict[str, Any]:
         _ = self.tests
@@ -289,15 +262,3 @@ class LoglinearFit(Fit):
             return {name: getattr(self, name) for name in names} | contents
         _ = self.variance
         return super()._contents() | contents
-
-
-def boundary_notes(estimate: Estimate) -> list[str]:
-    empty = np.flatnonzero(estimate.boundary)
-    if not len(empty):
-        return []
-    names = [estimate.model.entry_label(int(entry)) for entry in empty[:2]]
-    return [
-        f"The maximum is on the boundary, with {counted(len(empty), 'zero')} among the probabilities "
-        f"({'such as ' * (len(empty) > 2)}{listed(names)}). They have no standard errors or intervals, the parameters "
-        "that involve them are infinite or undefined, and the other errors hold them at zero."
-    ]

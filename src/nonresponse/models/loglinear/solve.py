@@ -13,8 +13,9 @@ from nonresponse.core.newton import maximize
 from nonresponse.core.parallel import each, with_progress
 from nonresponse.core.random import stream
 from nonresponse.errors import ConvergenceError
+from nonresponse.models.loglinear.boundary import find_boundary, within_limits
+from nonresponse.models.loglinear.chart import Chart
 from nonresponse.models.loglinear.likelihood import Likelihood
-from nonresponse.models.loglinear.tangent import Tangent, find_boundary, within_limits
 
 _TOLERANCE = 1e-7
 # A saturated table takes longer steps once it is this near its maximum.
@@ -100,11 +101,11 @@ def _general(likelihood: Likelihood, start: Array, cap: int) -> Solution:
             raise
         point, record = error.last, error.convergence
     entries = likelihood.entries(point)
-    tangent = Tangent.at(likelihood, likelihood.normalised(entries * ~find_boundary(likelihood, entries)))
-    if size := tangent.directions.shape[1]:
+    chart = Chart.at(likelihood, likelihood.normalised(entries * ~find_boundary(likelihood, entries)))
+    if size := chart.directions.shape[1]:
         with suppress(ConvergenceError):  # As on the ridge of an unidentified model, where EM can still settle.
-            found = maximize(tangent.derivatives, np.zeros(size), tolerance=max(1e-9, 1e-13 * likelihood.total))
-            return Solution(point, tangent.moved(found.point).entries, found.value, _joined(record, found.convergence))
+            found = maximize(chart.derivatives, np.zeros(size), tolerance=max(1e-9, 1e-13 * likelihood.total))
+            return Solution(point, chart.moved(found.point).entries, found.value, _joined(record, found.convergence))
     return _em(likelihood, likelihood.update, point, cap, record)
 
 
@@ -133,6 +134,7 @@ def _attempt(likelihood: Likelihood, seed: int, cap: int | None, number: int) ->
 
 
 def _largest_class_first(likelihood: Likelihood, solution: Solution) -> Solution:
+    """Renumber the classes, by permuting each latent axis in every table of the point and the entries that has it."""
     model, point, entries = likelihood.model, solution.point.copy(), solution.entries.copy()
     views = [(model.factors[0].axes, potential) for potential in likelihood.split(point)]
     for factor, start in zip(model.factors, model.starts, strict=False):

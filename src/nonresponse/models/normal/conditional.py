@@ -97,7 +97,10 @@ def _fill(law: Normal, values: Array) -> Array:
 
 @kernel
 def _sweep(work: Array, size: int, column: Array, pivots: Array) -> None:
-    """In each lane, replace the lower triangle of a positive definite matrix by that of minus its inverse."""
+    """In each lane, replace the lower triangle of a positive definite matrix by that of minus its inverse.
+
+    `column` is scratch: the pivot's column, then one entry of it over the pivot, then the column once swept.
+    """
     for k in range(size):
         for i in range(size):
             high, low = max(i, k), min(i, k)
@@ -111,7 +114,6 @@ def _sweep(work: Array, size: int, column: Array, pivots: Array) -> None:
             for j in range(i + 1):
                 for lane in range(_LANES):
                     work[i, j, lane] -= column[size, lane] * column[j, lane]
-            high, low = max(i, k), min(i, k)
             for lane in range(_LANES):
                 column[size + 1 + i, lane] = column[size, lane]
         for i in range(size):
@@ -134,6 +136,7 @@ def _condition(
     cov: Array,
 ) -> float:
     patterns, width = len(weight), values.shape[1]
+    # Deviations from the mean, with zeros in the holes for now.
     for row in range(values.shape[0]):
         constant = values[row, 0]
         for j in range(width):
@@ -144,6 +147,7 @@ def _condition(
     pull, at = np.empty(most), np.empty(most, np.uint64)
     log_det, first, stored = 0.0, 0, 0
     while first < patterns:
+        # Patterns are sorted by their count of holes. Take a run with equal counts, and invert their K[m, m].
         size, lanes = hole_starts[first + 1] - hole_starts[first], 1
         while (
             lanes < min(_LANES, patterns - first)
@@ -157,6 +161,7 @@ def _condition(
                     work[i, j, lane] = precision[at[i], at[j]]
         _sweep(work, size, column, pivots)
         for lane in range(lanes):
+            # The pivots multiply to det K[m, m]. One logarithm serves, unless the product nears overflow.
             pattern, product, logarithm = first + lane, 1.0, 0.0
             for i in range(size):
                 at[i] = holes[hole_starts[pattern] + i]
@@ -166,6 +171,7 @@ def _condition(
                 for j in range(i + 1):
                     spread[at[i], at[j]] -= weight[pattern] * work[i, j, lane]
             log_det += weight[pattern] * (logarithm + math.log(product))
+            # A row's holes are -C times its pull, K[m, o] (x[o] - mu[o]); `work` holds -C.
             for row in range(starts[pattern], starts[pattern + 1]):
                 for i in range(size):
                     total = 0.0

@@ -40,11 +40,12 @@ def fit_em(
         data.check_regressions()
     em = _NormalEM(data, ridge)
     size = len(data.names)
-    first = np.vstack([np.zeros(size), np.eye(size)] if start is None else [start.mean, start.cov]).ravel()
+    first = np.eye(size + 1, size, -1).ravel() if start is None else np.append(start.mean, start.cov)
     try:
         found = accelerate(em.update, first, distance=em.distance, tolerance=tolerance, max_iterations=max_iterations)
     except ConvergenceError as error:
         mean, cov = em.unpack(error.last)
+        # EM nears a singular covariance too slowly to arrive, so the default cap can run out first.
         if (not max_iterations and np.linalg.eigvalsh(cov)[0] < 1e-4) or error.convergence.status == "stalled":
             raise singular(data, cov) from None
         error.last = data.restore_moments(mean, cov)
@@ -97,7 +98,7 @@ def _transform(matrix: Array, change: Array) -> Array:
 
 
 class _NormalEM:
-    """Parameters are the mean followed by the rows of the covariance."""
+    """Parameters are the mean followed by the rows of the covariance. `law` is that of the last update's start."""
 
     def __init__(self, data: Incomplete, ridge: float) -> None:
         self.data, self.ridge = data, ridge

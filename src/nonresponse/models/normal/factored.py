@@ -23,7 +23,9 @@ def fit_factored(data: Incomplete) -> NormalFit:
     positions, labels = np.append(0, order + 1), ["Intercept", *(data.names[column] for column in order.tolist())]
     second = np.ones((len(positions), len(positions)))  # E[v v'] for v = (1, columns in order), a block at a time.
     known = 1
-    for stop in (np.flatnonzero(np.diff(observed[order], append=-1)) + 2).tolist():
+    # Columns observed equally often have the same rows, and are regressed together.
+    block_ends = np.flatnonzero(np.diff(observed[order], append=-1)) + 2
+    for stop in block_ends.tolist():
         cross = data.patterns.sum(_cross, positions[:stop])
         check_rank(cross, labels[:stop], int(observed[order[stop - 2]]), f"the rows with `{labels[stop - 1]}`")
         old, new = slice(known), slice(known, stop)
@@ -41,7 +43,8 @@ def fit_factored(data: Incomplete) -> NormalFit:
 
 
 def _check_monotone(data: Incomplete, order: Ints) -> None:
-    for at in np.flatnonzero(data.patterns.sum(_returns, order + 1))[:1].tolist():
+    if (returning := data.patterns.sum(_returns, order + 1) > 0).any():
+        at = int(returning.argmax())
         raise DataError(
             f"The pattern is not monotone: `{data.names[order[at]]}` and `{data.names[order[at + 1]]}` are each "
             'observed in rows where the other is missing. Use method="em" or "direct".'

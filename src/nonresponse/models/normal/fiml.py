@@ -3,72 +3,67 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from functools import partial
-
-import numpy as np
+from itertools import compress
 
 from nonresponse.core.chunks import Chunks
-from nonresponse.core.compiled import Array
+from nonresponse.core.compiled import Array, Mask
 from nonresponse.data.dataset import Dataset, Source
 from nonresponse.data.design import Design
 from nonresponse.data.formula import Equation
-from nonresponse.data.rows import Sample
-from nonresponse.data.sampling import Sampling, model_rows
-from nonresponse.errors import FormulaError, OptionError, listed
+from nonresponse.data.sampling import Sampling
+from nonresponse.errors import FormulaError, listed
 from nonresponse.models.linear import Linear, linear_fit
 from nonresponse.models.normal.conditional import Normal
 from nonresponse.models.normal.em import NormalFit, fit_em
-from nonresponse.models.normal.estimands import Uncertainty, coefficients, second_moments
-from nonresponse.models.normal.incomplete import UNUSED, Incomplete, check_normal_width, design_rows
+from nonresponse.models.normal.estimands import coefficients, second_moments
+from nonresponse.models.normal.incomplete import Incomplete, check_normal_width
 from nonresponse.models.normal.information import check_parameters
+from nonresponse.models.normal.rows import UNUSED, in_population, regression_sample
+from nonresponse.models.normal.uncertainty import Uncertainty
 from nonresponse.results.fit import Fit
-
-MAR = "values are missing at random, given the observed values of the model's columns"
+from nonresponse.results.hypothesis import MAR
 
 
 def fiml(
     equation: Equation, source: Source, sampling: Sampling, auxiliary: Sequence[Hashable], max_iterations: int | None
 ) -> Fit:
-    if repeated := [name for name in auxiliary if name in equation.variables]:
-        raise OptionError(f"{listed(repeated)} is in the formula already, so it cannot also be auxiliary.")
     check_intercept(equation)
     check_normal_width(len(equation.terms) + len(auxiliary))
     datasets = source.datasets([*equation.variables, *auxiliary, *sampling.columns])
-    _check_linear(equation, datasets)
-    design, response = Design.learn(equation, datasets), Design.of_response(equation, datasets)
-    designs = [design, response, Design.learn(Equation.of_columns(auxiliary), datasets)]
-    names = [name for each in designs for name in each.names]
-    data = Incomplete.of(Sample.of(model_rows(datasets, sampling, design_rows, designs), names))
+    _check_linear(equation, datasets, sampling)
+    model, sample = regression_sample(equation, auxiliary, datasets, sampling)
+    data = Incomplete.of(sample)
     data.check_pairs()
     if not sampling.resamples:
-        check_parameters(int(data.has_holes.sum()), len(names))
-    count = len(design.names)
-    placed = Linear.place(design, data.sample.scaling, range(count), count)
-    factors = {term.name for term, holed in zip(design.terms, data.has_holes, strict=False) if holed} & set(
-        design.levels
-    )
-    notes = [f"Auxiliary columns: {listed(auxiliary)}."] * bool(auxiliary)
-    notes += [
+        check_parameters(int(data.has_holes.sum()), len(data.names))
+    fit = fit_em(data, max_iterations=max_iterations)
+    notes = auxiliary_notes(auxiliary) + _factor_notes(model.design, data.has_holes)
+    return implied_regression(fit, model.place(sample), model.outcome, source, sampling, notes)
+
+
+def auxiliary_notes(names: Sequence[Hashable]) -> list[str]:
+    return [f"Auxiliary columns: {listed(names)}."] if names else []
+
+
+def _factor_notes(design: Design, has_holes: Mask) -> list[str]:
+    factors = {term.name for term in compress(design.terms, has_holes) if term.name in design.levels}
+    if not factors:
+        return []
+    return [
         f"The dummies of the incomplete factor {listed(sorted(factors, key=str))} are treated as normal, which is an "
         'approximation; method="mi" treats them as categories.'
-    ] * bool(factors)
-    return regression(
-        fit_em(data, max_iterations=max_iterations), placed, str(response.names[0]), source, sampling, notes
-    )
+    ]
 
 
-def regression(
+def implied_regression(
     fit: NormalFit, equation: Linear, outcome: str, source: Source, sampling: Sampling, notes: list[str]
 ) -> Fit:
     """The regression that a fitted mean and covariance imply, with errors from the observed data's likelihood."""
     uncertainty = Uncertainty(fit, partial(coefficients, equation.basis, equation.target))
     estimates, sample = uncertainty.at_fit.values, fit.data.sample
     variance = uncertainty.variance(sampling)
-    extras = {}
-    if not sampling.resamples:  # Resampling never needs the information, which may be past its limit.
-        observed, complete = (
-            np.diag(equation.jacobian @ v @ equation.jacobian.T) for v in uncertainty.with_and_without_holes()
-        )
-        extras["fmi"] = np.clip(1 - complete / observed, 0, 1)
+    # Resampling never needs the information, which may be past its limit.
+    extras = {} if sampling.resamples else {"fmi": uncertainty.missing_information(equation.jacobian)}
     return linear_fit(
         source,
         equation,
@@ -90,7 +85,7 @@ def regression(
 def explained(law: Normal, equation: Linear, estimates: Array) -> dict[str, float]:
     """R-squared and the residual variance."""
     residual, target = equation.target - equation.basis @ estimates, equation.target[1:]
-    unexplained = float(residual @ second_moments(law) @ residual)
+    unexplained = float(residual @ second_moments(law.mean, law.cov) @ residual)
     statistics = {"rsquared": 1 - unexplained / float(target @ law.cov @ target)} if equation.design.names else {}
     return statistics | {"sigma2": unexplained * equation.unit**2}
 
@@ -100,10 +95,14 @@ def check_intercept(equation: Equation) -> None:
         raise FormulaError("Every mean is left free, so the formula needs its intercept. Remove the 0 or -1.")
 
 
-def _check_linear(equation: Equation, datasets: Chunks[Dataset]) -> None:
+def _check_linear(equation: Equation, datasets: Chunks[Dataset], sampling: Sampling) -> None:
     for name, term in equation.nonlinear_in().items():
-        if datasets.sum(Dataset.has_holes, name):
+        if datasets.sum(_has_holes, name, equation, sampling):
             raise FormulaError(
                 f"`{term.name}` is a product, power or second use of the incomplete column `{name}`, so it cannot be "
                 'normal, as FIML assumes. Use method="mi".'
             )
+
+
+def _has_holes(dataset: Dataset, name: Hashable, equation: Equation, sampling: Sampling) -> bool:
+    return not dataset.observed(name)[in_population(equation.variables, sampling, dataset)].all()

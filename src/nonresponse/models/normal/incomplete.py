@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -9,16 +10,12 @@ from nonresponse.core.chunks import Chunks, bounds
 from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.core.convergence import Convergence
 from nonresponse.core.linalg import gram
-from nonresponse.data.dataset import Dataset
-from nonresponse.data.design import Column, Design
-from nonresponse.data.holes import NOT_APPLICABLE, outside
 from nonresponse.data.patterns import Patterned
 from nonresponse.data.rows import Blocks, Sample, check_rank
 from nonresponse.errors import DataError, IdentificationError, LimitError, counted, listed
 from nonresponse.models.normal.conditional import Normal, expected_cross
 
 MAX_NORMAL_COLUMNS = 2_000
-UNUSED = "every variable in the model is missing", NOT_APPLICABLE
 
 # Collapsed chunks that come to fewer cells than this are brought together, and collapsed again.
 _GATHERED_CELLS = 2**23
@@ -30,30 +27,17 @@ def check_normal_width(count: int) -> None:
 
 
 def check_observed(sample: Sample) -> None:
-    if empty := [name for name, count in zip(sample.names, sample.observed, strict=True) if not count]:
+    if not sample.observed.all():
+        empty = list(compress(sample.names, sample.observed == 0))
         raise DataError(f"There is no observed value of {listed(empty)}. Leave it out of the model.")
 
 
-def numeric_rows(dataset: Dataset, names: Sequence[Hashable]) -> tuple[list[Column], Ints]:
-    """For `model_rows`: the named columns, without the rows that have none of them or where one does not apply."""
-    return [dataset.numbers(name) for name in names], _any_observed(dataset, [[name] for name in names], names)
-
-
-def design_rows(dataset: Dataset, designs: Sequence[Design]) -> tuple[list[Column], Ints]:
-    """For `model_rows`: the designs' columns, without the rows that have none of them or where one does not apply."""
-    columns = [column for design in designs for column in design.evaluate(dataset)]
-    terms = [term.variables for design in designs for term in design.equation.terms]
-    return columns, _any_observed(dataset, terms, designs[0].equation.variables)
-
-
-def _any_observed(dataset: Dataset, terms: Sequence[Sequence[Hashable]], modelled: Sequence[Hashable]) -> Ints:
-    used = np.zeros(len(dataset), dtype=bool)
-    for variables in terms:
-        used |= dataset.complete(variables)
-    group = used.astype(np.int8) - 1
-    if (apart := outside(dataset, modelled)) is not None:
-        group[apart] = -2
-    return group
+def check_varying(sample: Sample) -> None:
+    """Refuse a column that is empty or constant."""
+    check_observed(sample)
+    if sample.scaling.constant.any():
+        first = sample.names[int(sample.scaling.constant.argmax())]
+        raise IdentificationError(f"`{first}` is constant where observed. Leave it out of the model.")
 
 
 @dataclass(frozen=True)
@@ -72,15 +56,11 @@ class Incomplete:
     def of(cls, sample: Sample, *, takes_ridge: bool = False) -> "Incomplete":
         """Refuses a column that is empty or constant."""
         check_normal_width(len(sample.names))
-        check_observed(sample)
-        if constant := [name for name, flat in zip(sample.names, sample.scaling.constant, strict=True) if flat]:
-            raise IdentificationError(f"{listed(constant)} is constant where observed. Leave it out of the model.")
+        check_varying(sample)
         patterns = sample.blocks().map(_collapse).keep()
         pairs, cells = patterns.sum(_pairs_and_cells)
         if len(patterns) > 1 and cells < min(_GATHERED_CELLS, sample.nobs * len(sample.names) / 3):
-            merged = Patterned.of(np.concatenate([rows.values for rows in patterns]).T, collapse=True)
-            runs = bounds(*merged.values.shape)
-            patterns = Chunks([merged] if len(runs) == 1 else [Patterned.of(merged.values[run].T) for run in runs])
+            patterns = _gathered(patterns)
         return cls(sample, patterns, pairs, takes_ridge)
 
     @property
@@ -129,7 +109,8 @@ class Incomplete:
         return [(self.names[i], self.names[j]) for i, j in np.argwhere(self.pairs[1:, 1:] == 0) if i < j]
 
     def check_pairs(self) -> None:
-        for first, second in self.never_together()[:1]:
+        if not self.pairs.all():
+            first, second = self.never_together()[0]
             raise IdentificationError(
                 f"`{first}` and `{second}` are never observed together, so their covariance is unknown. "
                 "Leave one of them out."
@@ -138,22 +119,34 @@ class Incomplete:
     def check_regressions(self) -> None:
         """Each column must be seen in enough rows to regress it on those that are always seen with it."""
         beside = (self.pairs[1:, 1:] >= self.pairs[0, 1:, None] * (1 - 1e-12)).sum(axis=1) - 1
-        for column in np.flatnonzero(self.sample.observed <= beside + 1)[:1].tolist():
+        if (scarce := self.sample.observed <= beside + 1).any():
+            column = int(scarce.argmax())
             raise IdentificationError(
                 f"`{self.names[column]}` is observed in {counted(self.sample.observed[column])}, always beside "
                 f"{counted(beside[column], 'other column')}, so the covariance would be singular. {self.remedy}"
             )
+        if not self.has_holes.all():
+            self._check_complete_columns()
+
+    def _check_complete_columns(self) -> None:
+        """They need full rank in all rows, and in the rows where each incomplete column is observed."""
         complete, holed = np.flatnonzero(~self.has_holes), np.flatnonzero(self.has_holes)
-        if len(complete):
-            labels = ["Intercept", *(self.names[column] for column in complete.tolist())]
-            crosses = self.patterns.sum(_complete_cross, np.append(0, complete + 1), np.append(0, holed + 1))
-            check_rank(crosses[0], labels, self.sample.nobs)
-            for column, cross in zip(holed.tolist(), crosses[1:], strict=True):
-                check_rank(cross, labels, self.sample.nobs, f"the rows where `{self.names[column]}` is observed")
+        labels = ["Intercept", *(self.names[column] for column in complete.tolist())]
+        crosses = self.patterns.sum(_complete_cross, np.append(0, complete + 1), np.append(0, holed + 1))
+        check_rank(crosses[0], labels, self.sample.nobs)
+        for column, cross in zip(holed.tolist(), crosses[1:], strict=True):
+            check_rank(cross, labels, self.sample.nobs, f"the rows where `{self.names[column]}` is observed")
 
 
 def _collapse(blocks: Blocks) -> Patterned:
     return Patterned.of(blocks[0].values, blocks[0].weight, collapse=True)
+
+
+def _gathered(patterns: Chunks[Patterned]) -> Chunks[Patterned]:
+    """Collapse again across chunks, so that a pattern that they share is visited once a step."""
+    merged = Patterned.of(np.concatenate([rows.values for rows in patterns]).T, collapse=True)
+    runs = bounds(*merged.values.shape)
+    return Chunks([merged] if len(runs) == 1 else [Patterned.of(merged.values[run].T) for run in runs])
 
 
 def _pairs_and_cells(rows: Patterned) -> tuple[Array, int]:

@@ -217,6 +217,7 @@ def _read_published(mean: Any, cov: Any) -> tuple[list[Hashable], Array, Array]:
         bad = [name for name, good in zip(names, usable, strict=True) if not good]
         raise DataError(f"The moments of {listed(bad)} must be finite, with a positive variance.")
     sd = np.sqrt(matrix.diagonal())
-    for i, j in np.argwhere(np.abs(matrix - matrix.T) > 1e-8 * np.outer(sd, sd))[:1].tolist():
+    if (asymmetric := np.abs(matrix - matrix.T) > 1e-8 * np.outer(sd, sd)).any():
+        i, j = np.argwhere(asymmetric)[0].tolist()
         raise DataError(f"`cov` has two values for `{names[i]}` with `{names[j]}`. Correct one, or make it NaN.")
     return names, centre, (matrix + matrix.T) / 2

@@ -28,15 +28,17 @@ class Pairwise:
     weight: Array
 
 
-def pairwise_moments(sample: Sample) -> Pairwise:
-    """One weighted pass over the sample's first group."""
+def pairwise_moments(sample: Sample, *, frequencies: bool = False) -> Pairwise:
+    """One weighted pass over the sample's first group. With `frequencies`, n is the sum of a pair's weights."""
     counts, weight, total, squares, cross = sample.blocks().sum(_pair_sums)
+    n = weight * sample.weight_unit if frequencies else counts
+    few = (counts < 2) | (n <= 1)
     with np.errstate(divide="ignore", invalid="ignore"):
         means = total / weight
         cov, variance = cross / weight - means * means.T, squares / weight - means**2
-        variance[(counts < 2) | (variance <= COLLINEAR * squares / weight)] = np.nan
+        variance[few | (variance <= COLLINEAR * squares / weight)] = np.nan
         corr = np.clip(cov / np.sqrt(variance * variance.T), -1, 1)
-        cov = np.where(counts < 2, np.nan, cov * counts / (counts - 1))
+        cov = np.where(few, np.nan, cov * n / (n - 1))
     return Pairwise(means.diagonal().copy(), cov, corr, counts.round().astype(np.int64), weight.diagonal().copy())
 
 

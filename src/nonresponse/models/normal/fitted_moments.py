@@ -16,12 +16,13 @@ from nonresponse.data.sampling import Sampling
 from nonresponse.errors import LimitError, listed
 from nonresponse.models.linear import Linear
 from nonresponse.models.normal.em import NormalFit, em_rate
-from nonresponse.models.normal.estimands import Uncertainty, means
-from nonresponse.models.normal.fiml import regression
-from nonresponse.models.normal.incomplete import UNUSED
+from nonresponse.models.normal.estimands import means
+from nonresponse.models.normal.fiml import auxiliary_notes, implied_regression
 from nonresponse.models.normal.information import check_parameters
 from nonresponse.models.normal.moments import Moments
 from nonresponse.models.normal.pairwise import mean_variance, pairwise_moments
+from nonresponse.models.normal.rows import UNUSED
+from nonresponse.models.normal.uncertainty import Uncertainty
 from nonresponse.results.fit import Fit
 from nonresponse.results.table import Table
 
@@ -87,9 +88,9 @@ class LikelihoodMoments(_FromRows):
         if self._no_errors:
             return super()._regress(equation, at)
         others = [name for j, name in enumerate(self.names) if j not in at]
-        notes = [f"Auxiliary columns: {listed(others)}."] * bool(others) + self._prior()
+        notes = auxiliary_notes(others) + self._prior()
         with workers(self._threads):
-            return regression(self.fit, equation, str(self.names[at[-1]]), self._source, self.sampling, notes)
+            return implied_regression(self.fit, equation, str(self.names[at[-1]]), self._source, self.sampling, notes)
 
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {
@@ -116,33 +117,33 @@ class DeletionMoments(_FromRows):
 
     def __init__(self, method: str, sample: Sample, source: Source, sampling: Sampling, threads: int | None) -> None:
         super().__init__(method, sample, sampling, threads)
-        self._found = pairwise_moments(sample)
-        self._hold(sample.names, sample.scaling, self._found.mean, self._found.cov, sample.nobs, source)
+        self._pairwise = pairwise_moments(sample, frequencies=sampling.kind == "oim")
+        self._hold(sample.names, sample.scaling, self._pairwise.mean, self._pairwise.cov, sample.nobs, source)
         self.how = f"by {method} deletion"
         self._no_errors = f'For standard errors, use nonresponse.regress with method="{method}".'
 
     @cached_property
     def corr(self) -> pd.DataFrame:
-        return self._square(self._found.corr)
+        return self._square(self._pairwise.corr)
 
     @property
     def counts(self) -> pd.DataFrame:
-        return self._square(self._found.counts)
+        return self._square(self._pairwise.counts)
 
     @cached_property
     def _variance(self) -> Variance:
         with workers(self._threads):
-            return mean_variance(self._found, self.sample, self.sampling)
+            return mean_variance(self._pairwise, self.sample, self.sampling)
 
     def _mean_variance(self) -> Array:
-        return np.where(self.sample.observed > 1, self._variance.matrix.diagonal(), np.nan)
+        return np.where(np.isnan(self._cov.diagonal()), np.nan, self._variance.matrix.diagonal())
 
     def _remarks(self) -> list[str]:
         notes = ["Deletion assumes that values are missing completely at random.", *self._if_indefinite()]
-        few = self._found.counts < 2
+        few = np.isnan(self._cov)
         blanks = {
             "Fewer than two rows, and so no covariance, for": few,
-            "A column is constant, so there is no correlation, in the rows of": np.isnan(self._found.corr) & ~few,
+            "A column is constant, so there is no correlation, in the rows of": np.isnan(self._pairwise.corr) & ~few,
         }
         for text, blank in blanks.items():
             pairs = [f"{self.names[i]}, {self.names[j]}" for i, j in np.argwhere(np.triu(blank)).tolist()]

@@ -32,10 +32,11 @@ def inapplicable(dataset: Dataset, names: Sequence[Hashable]) -> Mask:
     return np.zeros((len(names), len(dataset)), dtype=bool)
 
 
-def outside(dataset: Dataset, names: Sequence[Hashable]) -> Mask | None:
-    """The rows in which one of these columns has no true value, so that no model of them covers it; None if none."""
-    rows = np.asarray(inapplicable(dataset, names).any(axis=0)) if dataset.frame.attrs else None
-    return rows if rows is not None and rows.any() else None
+def applicable(dataset: Dataset, names: Sequence[Hashable]) -> Mask:
+    """The rows in which each of these columns has a true value, observed or not: those that a model of them covers."""
+    if not dataset.frame.attrs:
+        return np.ones(len(dataset), dtype=bool)
+    return np.asarray(~inapplicable(dataset, names).any(axis=0))
 
 
 def check_complete_rows(datasets: Chunks[Dataset], names: Sequence[Hashable], needed: int) -> None:

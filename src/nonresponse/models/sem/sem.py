@@ -19,8 +19,9 @@ from nonresponse.errors import (
     listed,
 )
 from nonresponse.models.normal.em import NormalFit, fit_em
-from nonresponse.models.normal.incomplete import UNUSED, Incomplete, numeric_rows
+from nonresponse.models.normal.incomplete import Incomplete
 from nonresponse.models.normal.pairwise import pairwise_moments
+from nonresponse.models.normal.rows import UNUSED, numeric_rows
 from nonresponse.models.normal.structured import check_size
 from nonresponse.models.sem.estimate import check_identified, count_moments, estimate
 from nonresponse.models.sem.indices import Yardstick, is_scaled

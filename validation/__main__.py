@@ -11,6 +11,7 @@ from validation.report import publish
 
 HERE = Path(__file__).parent
 SAMPLES = 1000
+CLOSER_LOOK = 5  # A cell with a rate near a bound gets this many times the samples.
 
 
 def positive(text):
@@ -45,7 +46,10 @@ def main(arguments=None):
     if options.quick:
         table = study.run(names, options.samples or study.QUICK_SAMPLES, options.processes)
         return _verdict(table, study.gross_misses(table))
-    table = study.run(names, options.samples or SAMPLES, options.processes, options.results, options.redo)
+    samples = options.samples or SAMPLES
+    table = study.run(names, samples, options.processes, options.results, options.redo)
+    undecided = study.undecided(table[table.cell.isin(names)])
+    table = study.run(undecided, CLOSER_LOOK * samples, options.processes, options.results)
     complete = set(table.cell[table.samples >= SAMPLES]) == set(CELLS)
     if complete and options.results == parser.get_default("results"):
         publish(table, HERE.parent / "docs")

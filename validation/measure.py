@@ -9,7 +9,7 @@ import numpy as np
 import nonresponse as nr
 from validation.designs import REPLICATES, Scenario
 
-# Forty replications alone cost a normal interval 0.7 points of coverage.
+# Fewer than the default, to save time. The intervals' degrees of freedom allow for it.
 REPLICATIONS = 40
 
 _SAMPLING_OPTIONS = {

@@ -69,10 +69,21 @@ def _measure(samples, name):
         return measure(CELLS[name], samples)
 
 
+def _bounds(table):
+    return np.array([BOUNDS[key] for key in zip(table.kind, table.n, strict=True)]).reshape(-1, 2).T
+
+
 def misses(table):
     """Where assumptions hold and the rate is outside its bounds, or could not be measured."""
-    low, high = np.array([BOUNDS[key] for key in zip(table.kind, table.n, strict=True)]).reshape(-1, 2).T
-    return table.holds & ~table.percent.round(6).between(low, high)
+    return table.holds & ~table.percent.round(6).between(*_bounds(table))
+
+
+def undecided(table):
+    """The cells with a rate that is beyond a bound, or within one standard error of it."""
+    low, high = _bounds(table)
+    error = np.sqrt(table.percent * (100 - table.percent) / table.answered)
+    near = ((low > 0) & (table.percent - error < low)) | ((high < 100) & (table.percent + error > high))
+    return list(table.cell[table.holds & near].unique())
 
 
 def gross_misses(table):

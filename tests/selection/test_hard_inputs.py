@@ -166,3 +166,18 @@ def test_an_index_of_forty(data, fit_any):
 def test_inapplicable_options_are_refused(data, options, message):
     with pytest.raises(nr.OptionError, match=message):
         nr.heckman(*FORMULAS, data, **options)
+
+
+def test_a_level_found_only_in_rows_of_zero_weight_is_no_level(data):
+    data = data.assign(g=np.resize(["p", "q", "r"], len(data)))
+    domain, inside = data.assign(w=1.0 * (data.g != "p")), data[data.g != "p"]
+    for fit in (
+        lambda rows, **options: nr.heckman("y ~ x1 + g", "s ~ x1 + z + g", rows, **options),
+        lambda rows, **options: nr.switching("both ~ g", "both ~ g", "s ~ z + g", rows, **options),
+        lambda rows, **options: nr.treatment("dosed ~ x1 * g", "s ~ z + g", rows, **options),
+        lambda rows, **options: nr.tobit("both ~ x1 * g", rows, **options),
+    ):
+        weighted = fit(domain, weights="w")
+        assert_same_fit(weighted, fit(inside, cov="robust"), 1e-6)
+        assert weighted.dropped == {"zero weight": len(data) - len(inside)}
+        assert_same_fit(weighted.margins("probability"), fit(inside, cov="robust").margins("probability"), 1e-5)

@@ -256,3 +256,15 @@ def test_the_result_pickles_and_the_command_prints_it(tmp_path, capsys):
     assert printed(model, "--standardized") == fit.standardized().to_dict()
     assert printed(model, "--against", model + "; c == 0")["df"] == 1
     assert run(["sem", file, "absent.txt"]) == 1
+
+
+def test_a_designs_degrees_of_freedom_carry_into_likelihood_ratios():
+    from scipy import stats
+
+    data, design = holed_sample(2, 400).assign(u=np.arange(400) % 12), nr.Survey(psu="u")
+    model, larger = "y ~ a; b ~ a; y ~~ 0*b; c ~ a + 0*y; c ~~ 0*b", "y ~ a + b; b ~ a; c ~ a + 0*y"
+    fit, clustered = nr.sem(model, data, design=design), nr.sem(model, data, cluster="u")
+    chisq, df = clustered.fit_indices["chisq"], clustered.fit_indices["df"]
+    assert fit.fit_indices["chisq"] == pytest.approx(chisq)
+    assert fit.tests["fit"].pvalue == fit.fit_indices["pvalue"] == pytest.approx(stats.f.sf(chisq / df, df, 11))
+    assert fit.lr_test(nr.sem(larger, data, design=design)).df_denom == 11

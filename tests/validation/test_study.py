@@ -46,6 +46,14 @@ def test_a_biased_method_declared_sound_is_caught():
     assert study.misses(table.assign(holds=True)).all()
 
 
+def test_a_rate_near_a_bound_is_undecided_on_either_side_of_it():
+    rates = {"below": 92.8, "just inside": 93.5, "clear": 95.0, "high": 96.8}
+    table = pd.DataFrame({"cell": rates.keys(), "percent": rates.values()})
+    table = table.assign(kind="coverage", n=2000, holds=True, answered=1000)
+    assert study.undecided(table) == ["below", "just inside", "high"]
+    assert study.undecided(table.assign(n=100, percent=[100, 99.9, 95, 92])) == []
+
+
 def test_accuracy_by_hand():
     row = accuracy([(1, 0, 2), (4, 3, 5), (1, np.nan, np.nan)], 1)
     assert row == {"kind": "coverage", "answered": 2, "bias": 1, "rmse": pytest.approx(3**0.5), "percent": 50}

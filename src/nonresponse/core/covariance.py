@@ -4,6 +4,7 @@ A model supplies its information and each row's score. Nothing here knows which 
 """
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,19 @@ class Variance:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "df", self.df * 1.0)  # Counts come as integers, and must compare with infinity.
+
+    @property
+    def residual_df(self) -> float:
+        """Degrees of freedom that serve for any function of the parameters."""
+        return float(np.min(self.df))
+
+    def df_of(self, parameters: Any) -> float:
+        """For a joint test: the least degrees of freedom among the parameters that this index picks."""
+        return float(np.min(self.df[parameters], initial=np.inf) if isinstance(self.df, np.ndarray) else self.df)
+
+    def df_along(self, gradient: Array) -> float | Array:
+        """The degrees of freedom of the functions whose gradients are the columns of `gradient`."""
+        return self.residual_df
 
     def through(self, jacobian: Array) -> "Variance":
         """The variance of new parameters with this Jacobian, by the delta method."""
@@ -164,6 +178,11 @@ def sandwich(bread: Array, filling: Array) -> Array:
     """bread @ filling @ bread', exactly symmetric. It is also the delta method, with a Jacobian for bread."""
     product = bread @ filling @ bread.T
     return (product + product.T) / 2
+
+
+def quadratic_forms(matrix: Array, gradient: Array) -> Array:
+    """g' matrix g for each column g of `gradient`: by the delta method, the variances of those functions."""
+    return np.einsum("ij,ij->j", matrix @ gradient, gradient)
 
 
 def from_replicates(replicates: Array, centre: Array, scale: float | Array) -> Array:

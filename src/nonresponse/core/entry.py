@@ -12,9 +12,9 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
-def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Refuse unknown keywords with the nearest known one, and run where `threads=` and `client=` ask."""
-    known = ["client"]
+def known_keywords(function: Callable[Arguments, Result], *also: str) -> Callable[Arguments, Result]:
+    """Refuse a keyword that is neither the function's nor among `also`, offering the nearest known one."""
+    known = list(also)
     for parameter in inspect.signature(function).parameters.values():
         is_options = parameter.kind is parameter.VAR_KEYWORD  # Annotated as Unpack[SomeTypedDict].
         known += get_args(parameter.annotation)[0].__annotations__ if is_options else [parameter.name]
@@ -24,7 +24,17 @@ def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
         for name in options:
             if name not in known:
                 raise OptionError(f"{function.__name__}() has no option `{name}`. {nearest(name, known)}")
+        return function(*args, **options)
+
+    return call
+
+
+def public(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Refuse unknown keywords, and run where `threads=` and `client=` ask."""
+
+    @wraps(function)
+    def placed(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
         with on_cluster(options.pop("client", None)), workers(options.get("threads")):  # type: ignore[arg-type]
             return function(*args, **options)
 
-    return call
+    return known_keywords(placed, "client")

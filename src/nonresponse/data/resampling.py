@@ -40,7 +40,7 @@ def bootstrap(sample: Sample, refit: Refit, replications: int, seed: int, progre
     return Variance(
         from_replicates(estimates, estimates.mean(axis=0), 1 / (len(estimates) - 1)),
         f"{'' if clusters is None else 'cluster '}bootstrap, seed {seed}",
-        np.inf if clusters is None else len(clusters) - 1,
+        min(len(estimates), np.inf if clusters is None else len(clusters)) - 1,
         counts={"replications": replications, "failed replications": len(failures)}
         | ({} if clusters is None else {"clusters": len(clusters)}),
         notes=tuple(notes),

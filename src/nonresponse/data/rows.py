@@ -211,4 +211,7 @@ def check_rank(cross: Array, labels: Sequence[Hashable], rows: int, place: str =
     names = [labels[i] for i in found.tolist() if labels[i] != "Intercept"]
     if len(names) == 1:
         raise IdentificationError(f"`{names[0]}` is constant in {place}. Leave it out, or merge an empty level.")
-    raise IdentificationError(f"{listed(names)} are exactly collinear in {place}. Leave one of them out.")
+    remedy = "Leave one of them out"
+    if any(mark in str(name) for name in names for mark in (":", "*")):  # Rounding alone can do it to a product.
+        remedy += ", or center() a column that lies far from zero"
+    raise IdentificationError(f"{listed(names)} are exactly collinear in {place}. {remedy}.")

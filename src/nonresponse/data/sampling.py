@@ -191,23 +191,25 @@ class Sampling:
         notes = (f"With only {count} clusters, the standard errors may be too small.",) * (count < 30)
         return Variance(matrix, f"clustered by {self.cluster}", count - 1, counts={"clusters": count}, notes=notes)
 
-    def with_own_df(self, variance: Variance, influences: Spread, most: float = np.inf) -> Variance:
-        """A sandwich with each parameter's degrees of freedom lowered to Satterthwaite's, and to `most`.
+    def influence_df(self, influences: Spread) -> Array:
+        """Satterthwaite's degrees of freedom of each parameter's sandwich.
 
         `influences` are the `powers` of each row's influence on the parameters as they are reported, on any scale.
-        Degrees of freedom that the user gave with a design stand.
         """
+        if self.cluster is None:
+            return satterthwaite(influences, self.units.strata if self.units else None)
+        influences, count = influences.renumbered()
+        return satterthwaite(influences, _one_stratum(count))
+
+    def with_own_df(self, variance: Variance, influences: Spread, most: float = np.inf) -> Variance:
+        """A sandwich with its degrees of freedom lowered to `influence_df` and to `most`. A user's own stand."""
         if self.survey and self.survey.df:
             return variance
-        strata = self.units.strata if self.units else None
-        if self.cluster is not None:
-            influences, count = influences.renumbered()
-            strata = _one_stratum(count)
-        own, ceiling = satterthwaite(influences, strata), np.minimum(variance.df, most)
+        own, ceiling = self.influence_df(influences), np.minimum(variance.df, most)
         notes = variance.notes
         if few := int((own < np.minimum(ceiling, _FEW_DF)).sum()):
             notes += (
-                f"A few {'rows' if strata is None else 'units'} carry most of the variance of "
+                f"A few {'units' if self.units or self.cluster is not None else 'rows'} carry most of the variance of "
                 f"{counted(few, 'estimate')}. That leaves under {_FEW_DF} degrees of freedom, and widens the interval.",
             )
         return replace(variance, df=np.maximum(np.minimum(own, ceiling), 1), notes=notes)

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.compiled import Array, Ints
-from nonresponse.core.covariance import Variance, inverse
+from nonresponse.core.covariance import Variance, inverse, quadratic_forms
 from nonresponse.core.linalg import COLLINEAR, dependent_set
 from nonresponse.core.scaling import Coordinates, Scaling
 from nonresponse.data.dataset import Dataset, Source, open_source
 from nonresponse.data.design import Design
 from nonresponse.data.rows import check_rank
-from nonresponse.errors import DataError, IdentificationError, check_choice, counted, listed
+from nonresponse.errors import IdentificationError, check_choice, counted, listed
 from nonresponse.models.families import Family
 from nonresponse.results.fit import Fit
 
@@ -66,10 +66,8 @@ class Linear:
     def terms(self, dataset: Dataset) -> Array:
         """The standardised terms (one a row) of new data."""
         values = self.design.matrix(dataset)
-        for column, row in np.argwhere(np.isinf(values))[:1]:
-            raise DataError(
-                f"`{self.design.names[column]}` is infinite in {dataset.row_name(row)}. Correct or blank it."
-            )
+        for name, column in zip(self.design.names, values, strict=True):
+            dataset.check_finite(name, column)
         return self.coordinates.terms(values)
 
 
@@ -117,7 +115,7 @@ def dataset_for(data: Any, fitted: Source, names: Sequence[Hashable]) -> Dataset
 
 def standard_errors(gradient: Array, covariance: Array) -> Array:
     """By the delta method, for predictions whose gradients are the columns of `gradient`."""
-    return np.sqrt(np.maximum(np.einsum("ij,ij->j", covariance @ gradient, gradient), 0))
+    return np.sqrt(np.maximum(quadratic_forms(covariance, gradient), 0))
 
 
 @dataclass(frozen=True)

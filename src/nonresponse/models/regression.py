@@ -160,9 +160,8 @@ class Estimate:
         if family or sampling.survey:
             return variance
         factor = (count - (sampling.cluster is not None)) / df if sampling.kind == "robust" else 1
-        return replace(
-            variance, matrix=factor * variance.matrix, df=variance.df if sampling.cluster is not None else df
-        )
+        own_df = variance.df if sampling.cluster is not None else min(variance.residual_df, df)
+        return replace(variance, matrix=factor * variance.matrix, df=own_df)
 
 
 def _refit(model: Regression, start: Array, sample: Sample, _: np.random.Generator) -> Array:

@@ -94,8 +94,8 @@ class Fit(Result):
 
     @property
     def df_resid(self) -> float:
-        """The degrees of freedom of tests and intervals: infinite for the normal, the least if they differ by term."""
-        return float(np.min(self.variance.df))
+        """The degrees of freedom of tests and intervals: infinite for the normal. `tidy` has each term's own."""
+        return self.variance.residual_df
 
     @property
     def cov_type(self) -> str:
@@ -138,27 +138,25 @@ class Fit(Result):
         matrix, values, words = restrictions(hypothesis, self.terms)
         used = matrix.any(axis=0)
         covariance = matrix[:, used] @ self.variance.matrix[np.ix_(used, used)] @ matrix[:, used].T
-        df = np.broadcast_to(self.variance.df, used.shape)[used].min(initial=np.inf)
-        return wald(words, matrix[:, used] @ self.estimates[used] - values, covariance, float(df))
+        return wald(words, matrix[:, used] @ self.estimates[used] - values, covariance, self.variance.df_of(used))
 
     def predict(self, data: Any = None, kind: str | None = None, *, se: bool = False, alpha: float = 0.05) -> Any:
         """Predictions for each row of `data`, by default the data fitted; NaN where a predictor is missing.
 
         With `se`, a frame that adds their standard errors and intervals. The choices of `kind` depend on the model.
         """
-        if self.predictor is None:
-            raise OptionError(f"This result has no outcome to predict: {self.title}.")
-        index, estimate, error = self.predictor(data, kind, se)
+        index, estimate, error, df = self._predictions(data, kind, se)
         if error is None:
             return pd.Series(estimate, index, name=kind or "prediction")
-        reach = critical(alpha, self.df_resid) * error
-        columns = {
-            "estimate": estimate,
-            "std_error": error,
-            "conf_low": estimate - reach,
-            "conf_high": estimate + reach,
-        }
-        return pd.DataFrame(columns, index)
+        reach = critical(alpha, df) * error
+        ends = {"conf_low": estimate - reach, "conf_high": estimate + reach}
+        return pd.DataFrame({"estimate": estimate, "std_error": error} | ends, index)
+
+    def _predictions(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None, Any]:
+        """What the predictor gives, and the degrees of freedom."""
+        if self.predictor is None:
+            raise OptionError(f"This result has no outcome to predict: {self.title}.")
+        return *self.predictor(data, kind, se), self.df_resid
 
     def summary(self, alpha: float = 0.05) -> Summary:
         facts = {"Observations": number(self.nobs)}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
 
@@ -23,7 +23,7 @@ MAR = "values are missing at random, given the observed values of the model's co
 class Test(Result):
     """A chi-square test, or an F test if it has `df_denom`. With no degrees of freedom there is no `pvalue`.
 
-    `null` is the null hypothesis in words.
+    `null` is the null hypothesis in words. A chi-square is divided by its `bartlett` factor to find the `pvalue`.
     """
 
     __test__ = False  # Users import this beside their own pytest tests.
@@ -34,6 +34,7 @@ class Test(Result):
     df: float
     df_denom: float | None = None
     notes: Sequence[str] = ()
+    bartlett: float = field(default=1.0, kw_only=True)
 
     @property
     def pvalue(self) -> float | None:
@@ -41,7 +42,7 @@ class Test(Result):
             return None
         statistic = max(self.statistic, 0.0)
         if self.df_denom is None:
-            return float(special.chdtrc(self.df, statistic))
+            return float(special.chdtrc(self.df, statistic / self.bartlett))
         if self.df_denom > 1e12:
             return float(special.chdtrc(self.df, self.df * statistic))
         return float(special.fdtrc(self.df, self.df_denom, statistic))
@@ -51,15 +52,15 @@ class Test(Result):
             return f"{self.name}: nothing to test."
         law = f"chi2({self.df:g})" if self.df_denom is None else f"F({self.df:g}, {round(self.df_denom, 1):g})"
         p = "p < 0.001" if self.pvalue < 0.001 else f"p = {self.pvalue:.3f}"
-        return f"{self.name} that {self.null}: {law} = {self.statistic:,.2f}, {p}."
+        factor = f" (Bartlett factor {self.bartlett:.2f})" if self.bartlett >= 1.005 else ""
+        return f"{self.name} that {self.null}: {law} = {self.statistic:,.2f}{factor}, {p}."
 
     def summary(self) -> Summary:
         return Summary(self.sentence(), notes=self.notes)
 
     def _contents(self) -> dict[str, Any]:
-        return {
-            name: getattr(self, name) for name in ("name", "null", "statistic", "df", "df_denom", "pvalue", "notes")
-        }
+        names = ("name", "null", "statistic", "df", "df_denom", "bartlett", "pvalue", "notes")
+        return {name: getattr(self, name) for name in names}
 
 
 def two_sided(statistic: Array, df: float | Array) -> Array:

@@ -16,6 +16,7 @@ from nonresponse.core.parallel import workers
 from nonresponse.data.rows import Blocks
 from nonresponse.errors import IdentificationError, listed
 from nonresponse.models.selection.first_step import mills_products, with_mills
+from nonresponse.models.selection.freedom import with_spare_rows
 from nonresponse.models.selection.likelihood import Part, group_scores
 from nonresponse.models.selection.model import Model, Ranks, Selection
 from nonresponse.models.selection.prediction import Fitted
@@ -58,7 +59,7 @@ def _exclusion(found: Audit, model: Selection, fitted: Fitted, has_errors: bool)
     at = [first + place for place, term in enumerate(design.terms) if set(term.variables) & set(excluded)]
     null = f"the excluded {listed(excluded)} {'do' if excluded[1:] else 'does'} not affect selection"
     try:
-        test = wald(null, fitted.natural[at], fitted.variance.matrix[np.ix_(at, at)], float(np.min(fitted.variance.df)))
+        test = wald(null, fitted.natural[at], fitted.variance.matrix[np.ix_(at, at)], fitted.variance.df_of(at))
     except IdentificationError:
         found.notes.append("There are too few clusters or replicates to test the exclusion restriction.")
         return
@@ -99,9 +100,9 @@ def _normality(found: Audit, model: Model, fitted: Fitted, rho_fixed: bool) -> N
     with suppress(IdentificationError):  # Too few rows or clusters for the test.
         slopes = products[count:, :count] @ inverse(products[:count, :count])
         project = np.hstack([-slopes, np.eye(len(slopes))])
-        meat = problem.sampling.meat(spread)
+        meat = with_spare_rows(problem.sampling.meat(spread), problem)
         matrix = products / problem.sample.weight_unit if problem.sampling.kind == "oim" else meat.matrix
-        test = wald("the errors are normal", project @ totals, sandwich(project, matrix), float(np.min(meat.df)))
+        test = wald("the errors are normal", project @ totals, sandwich(project, matrix), meat.residual_df)
         found.tests["normality"] = test = replace(test, name="Conditional-moment test")
         if test.pvalue is not None and test.pvalue < 0.01:
             found.notes.append(

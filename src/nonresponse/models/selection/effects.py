@@ -178,8 +178,7 @@ def _range(rows: Chunks[_Rows], name: Hashable) -> _Range:
 
 def _extent(rows: _Rows, name: Hashable) -> list[Any]:
     x = rows.dataset.numbers(name)
-    if np.isinf(x).any():
-        raise DataError(f"`{name}` is infinite in a row that the effects average over. Correct or blank it.")
+    rows.dataset.check_finite(name, x)
     return [
         rows.weight.sum(),
         rows.weight @ x,

@@ -11,16 +11,21 @@ from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.data.dataset import Categories, Dataset
 from nonresponse.data.design import Design
 from nonresponse.data.formula import Equation
+from nonresponse.data.rows import ZERO_WEIGHT
+from nonresponse.data.sampling import Sampling
 from nonresponse.errors import DataError, IdentificationError, check_unused, counted, listed
 
 # Groups of rows. A row whose outcome equation is incomplete still tells about selection.
 UNSELECTED, SELECTED, SELECTED_UNSEEN, UNSELECTED_UNSEEN = 0, 1, 2, 3
+# Unused rows, with their reasons in the same order.
+_UNSELECTED_LOST, _SELECTED_LOST, _UNKNOWN, _INCOMPLETE = -1, -2, -3, -4
 DROPPED = (
     "unselected, with a selection covariate missing",
     "selected, with a selection covariate missing",
     "the selection indicator is missing",
     "the outcome or one of its covariates is missing",
 )
+_UNSEEN = {SELECTED: SELECTED_UNSEEN, UNSELECTED: UNSELECTED_UNSEEN}
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Indicator:
     unseen: dict[int, int]
     computed: Design | None
     selected: Any
+    sampling: Sampling
 
     @classmethod
     def learn(
@@ -45,6 +51,7 @@ class Indicator:
         selection: Equation,
         needed: list[Hashable],
         selected: Any,
+        sampling: Sampling,
         datasets: Chunks[Dataset],
     ) -> "Indicator":
         """Refuses data in which either side is empty."""
@@ -56,8 +63,8 @@ class Indicator:
             computed = Design.of_response(selection, datasets)
         # Where one equation serves both sides, selection is a treatment and has nothing to do with being observed.
         shared = outcomes.get(UNSELECTED) is outcomes[SELECTED]
-        unseen = dict.fromkeys(outcomes, -4) if shared else {SELECTED: SELECTED_UNSEEN, UNSELECTED: UNSELECTED_UNSEEN}
-        indicator = cls(outcomes, selection, needed, unseen, computed, selected)
+        unseen = dict.fromkeys(outcomes, _INCOMPLETE) if shared else _UNSEEN
+        indicator = cls(outcomes, selection, needed, unseen, computed, selected, sampling)
         tally = datasets.sum(indicator._tally)
         for side, kept, lost in (("selected", tally[3], tally[1]), ("unselected", tally[2], tally[0])):
             if not kept:
@@ -96,8 +103,10 @@ class Indicator:
         for side, equation in self.outcomes.items():
             group += ((chosen == side) & ~dataset.complete(equation.variables)) * np.int8(self.unseen[side] - side)
         lost = ~dataset.complete(self.needed)
-        group[lost] = -1 - chosen[lost]
-        group[values != values] = -3
+        group[lost] = np.where(chosen[lost], _SELECTED_LOST, _UNSELECTED_LOST)
+        group[values != values] = _UNKNOWN
+        if self.sampling.weights is not None:
+            group[~self.sampling.has_weight(dataset) & (group >= 0)] = ZERO_WEIGHT
         return group
 
     def kept(self, dataset: Dataset) -> Mask:

@@ -11,6 +11,7 @@ from nonresponse.core.covariance import Variance, inverse
 from nonresponse.core.newton import Objective, Optimum, maximize
 from nonresponse.data.rows import Sample, group_gram
 from nonresponse.errors import IdentificationError, check_cap, check_choice, check_unused
+from nonresponse.models.selection.freedom import bartlett_factor, with_drift, with_spare_rows
 from nonresponse.models.selection.model import Model, Start
 from nonresponse.models.selection.profile import at_values, hold
 from nonresponse.models.selection.result import SelectionFit, selection_fit
@@ -36,22 +37,14 @@ class Settings:
 
 
 def fit_ml(model: Model, settings: Settings) -> SelectionFit:
-    estimated = list(model.parameters.rhos) if settings.rho is None else []
-    start = model.start(identify=bool(estimated))
-    found = _search(model, start, settings) if estimated else None
-    best, restore = found.best if found else _concave(model, start.theta, settings), model.restore_llf
+    count, restore = len(model.parameters.rhos) if settings.rho is None else 0, model.restore_llf
+    start = model.start(identify=bool(count))
+    found = _search(model, start, settings) if count else None
+    best = found.best if found else _concave(model, start.theta, settings)
     natural, jacobian = model.parameters.natural(best.point)
     variance = _variance(model, settings, best, natural, jacobian)
-    count, tests = len(estimated), {}
     peaks = [(*np.tanh(peak.point[-count:]).tolist(), restore(peak.value)) for peak in (found.peaks if found else ())]
     higher = found.boundary if found and found.boundary and found.boundary.value >= best.value else None
-    null = f"there is no selection ({' = '.join(estimated)} = 0)"
-    if peaks:  # On the scale of atanh(rho), like the interval, and much closer to normal than rho.
-        slopes = jacobian.diagonal()[-count:]
-        spread = variance.matrix[-count:, -count:] / np.outer(slopes, slopes)
-        tests["wald"] = wald(null, best.point[-count:], spread, float(np.min(variance.df)))
-    if found and model.problem.sampling.kind in ("oim", "opg"):
-        tests["lr"] = Test("Likelihood-ratio test", null, 2 * (restore(best.value) - restore(start.value)), count)
     return selection_fit(
         model,
         model.parameters,
@@ -60,12 +53,25 @@ def fit_ml(model: Model, settings: Settings) -> SelectionFit:
         _notes(model, settings, peaks, higher),
         title=f"{model.title} of {model.problem.outcome_name}, by maximum likelihood",
         llf=restore(best.value),
-        tests=tests,
+        tests=_tests_of_rho(model, start, found, variance) if found else {},
         convergence=replace(best.convergence, path=tuple(map(restore, best.convergence.path))),
         peak_list=peaks,
         boundary_llf=higher and restore(higher.value),
         rho_fixed=settings.rho is not None,
     )
+
+
+def _tests_of_rho(model: Model, start: Start, found: Found, variance: Variance) -> dict[str, Test]:
+    count, tests = len(model.parameters.rhos), {}
+    null = f"there is no selection ({' = '.join(model.parameters.rhos)} = 0)"
+    if found.peaks:  # On the scale of t = atanh(rho), like the interval, and much closer to normal than rho.
+        t = found.best.point[-count:]
+        spread = variance.matrix[-count:, -count:] * np.outer(np.cosh(t), np.cosh(t)) ** 2
+        tests["wald"] = wald(null, t, spread, variance.df_of(slice(-count, None)))
+    if model.problem.sampling.kind in ("oim", "opg"):
+        statistic = 2 * (model.restore_llf(found.best.value) - model.restore_llf(start.value))
+        tests["lr"] = Test("Likelihood-ratio test", null, statistic, count, bartlett=bartlett_factor(model.problem))
+    return tests
 
 
 def _concave(model: Model, start: Array, settings: Settings) -> Optimum:
@@ -113,7 +119,8 @@ def _variance(model: Model, settings: Settings, best: Optimum, natural: Array, j
         scores=lambda: model.likelihood.scores(best.point, free),
         refit=lambda sample, _: _refit(model, settings.rho is not None, best.point, sample),
     )
-    return variance if problem.sampling.resamples else variance.through(jacobian[:, free])
+    variance = with_spare_rows(variance if problem.sampling.resamples else variance.through(jacobian[:, free]), problem)
+    return with_drift(variance, model, best) if model.parameters.rhos and settings.rho is None else variance
 
 
 def _refit(model: Model, rho_fixed: bool, start: Array, sample: Sample) -> Array:

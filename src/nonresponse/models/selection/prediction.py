@@ -124,12 +124,16 @@ class Fitted:
         return Estimand(kind, self.parameters, self.natural)
 
     def __call__(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None]:
+        return self.with_df(data, kind, se)[:3]
+
+    def with_df(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None, Array]:
         estimand = self.estimand(kind)
         dataset = dataset_for(data, self.model.problem.source, estimand.variables)
         known = dataset.complete(estimand.variables)
         terms = {name: values[:, known] for name, values in estimand.terms(dataset).items()}
-        estimate, error = np.full((2, len(dataset)), np.nan)
+        estimate, error, df = np.full((3, len(dataset)), np.nan)
         estimate[known] = estimand.quantity.offset + estimand.value(terms)
         if se and np.isfinite(self.variance.matrix).all():
-            error[known] = standard_errors(estimand.gradient(terms), self.variance.matrix)
-        return dataset.frame.index, estimate, error if se else None
+            gradient = estimand.gradient(terms)
+            error[known], df[known] = standard_errors(gradient, self.variance.matrix), self.variance.df_along(gradient)
+        return dataset.frame.index, estimate, error if se else None, df

@@ -114,7 +114,7 @@ class Problem(Layout):
         names = [*left, *covariates, *selection.variables, *sampling.columns]
         datasets = source.datasets(names)
         needed = list(dict.fromkeys(selection.predictors + covariates * everywhere))
-        indicator = Indicator.learn(sides, selection, needed, selected, datasets)
+        indicator = Indicator.learn(sides, selection, needed, selected, sampling, datasets)
         z = Design.learn(selection, datasets, indicator.kept)
         columns = list(z.names)
         stored = {name: at for at, (name, term) in enumerate(zip(z.names, z.terms, strict=True)) if term.parsed is None}

@@ -135,6 +135,9 @@ class SelectionFit(Fit):
         columns = pd.MultiIndex.from_tuples([("llf", ""), *parameters.terms], names=self.index.names)
         return pd.DataFrame(rows, index, columns)
 
+    def _predictions(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None, Any]:
+        return self.predictor.with_df(data, kind, se)
+
     def _tables(self, alpha: float) -> list[Table]:
         tables = super()._tables(alpha)
         if effects := self._effects[0]:

@@ -1,7 +1,7 @@
 """Regression of a censored outcome. Its likelihood is concave in Olsen's parameters, so it has one peak."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
@@ -133,30 +133,33 @@ class _Censored(Layout):
 
 @dataclass(frozen=True)
 class _Reader:
+    """Rows of zero weight are given a side like the others, and `Sampling` then sets them aside."""
+
     x: Design
     y: Design
     limits: Limits
+    used: Callable[[Dataset], Mask]
 
-    def outcome(self, dataset: Dataset) -> tuple[Array, Mask]:
-        complete = _complete(self.x.equation, dataset)
-        return np.asarray(self.y.evaluate(dataset, complete)[0]), complete
+    def outcome(self, dataset: Dataset) -> Array:
+        return np.asarray(self.y.evaluate(dataset, self.used(dataset))[0])
 
     def groups(self, dataset: Dataset) -> Ints:
-        y, complete = self.outcome(dataset)
-        return np.where(complete, (y > self.limits.lower).view(np.int8) + (y >= self.limits.upper), np.int8(-1))
+        y = self.outcome(dataset)
+        side = (y > self.limits.lower).view(np.int8) + (y >= self.limits.upper)
+        return np.where(dataset.complete(self.x.equation.variables), side, np.int8(-1))
 
     def beyond(self, dataset: Dataset) -> int:
-        y, complete = self.outcome(dataset)
-        return int(np.count_nonzero(complete & ((y < self.limits.lower) | (y > self.limits.upper))))
+        y = self.outcome(dataset)
+        return int(np.count_nonzero(self.used(dataset) & ((y < self.limits.lower) | (y > self.limits.upper))))
 
     def __call__(self, dataset: Dataset) -> tuple[list[Column], Ints, Mask]:
-        (y, complete), group = self.outcome(dataset), self.groups(dataset)
+        y, group = self.outcome(dataset), self.groups(dataset)
         recorded = np.where(np.isinf(y), y, np.clip(y, self.limits.lower, self.limits.upper))  # Infinity is refused.
-        return [*self.x.evaluate(dataset, complete), recorded], group, group == BELOW
+        return [*self.x.evaluate(dataset, self.used(dataset)), recorded], group, group == BELOW
 
 
-def _complete(equation: Equation, dataset: Dataset) -> Mask:
-    return dataset.complete(equation.variables)
+def _used(equation: Equation, sampling: Sampling, dataset: Dataset) -> Mask:
+    return dataset.complete(equation.variables) & sampling.has_weight(dataset)
 
 
 def _limits(lower: float | None, upper: float | None) -> Limits:
@@ -200,9 +203,9 @@ def tobit(
     settings, limits, source = Settings(max_iterations=max_iterations), _limits(lower, upper), open_source(data)
     equation, sampling = parse(formula, source.names), Sampling.resolve(source, options)
     names = [*equation.variables, *sampling.columns]
-    datasets, where = source.datasets(names), partial(_complete, equation)
+    datasets, where = source.datasets(names), partial(_used, equation, sampling)
     y, x = Design.of_response(equation, datasets, where), Design.learn(equation, datasets, where)
-    read, width = _Reader(x, y, limits), len(x.names) + 1
+    read, width = _Reader(x, y, limits, where), len(x.names) + 1
     sample = Sample.of(model_rows(datasets, sampling, read), [*x.names, *y.names], [width] * 3)
     if not sample.sizes[UNCENSORED]:
         raise IdentificationError(

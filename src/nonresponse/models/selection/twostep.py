@@ -19,6 +19,7 @@ from nonresponse.core.newton import Optimum
 from nonresponse.data.rows import Blocks, Sample
 from nonresponse.models.linear import LeastSquares, least_squares
 from nonresponse.models.selection.first_step import bordered, check_mills, first_step, settle_linear_link, with_mills
+from nonresponse.models.selection.freedom import with_spare_rows
 from nonresponse.models.selection.indicator import SELECTED
 from nonresponse.models.selection.links import Link, Uniform
 from nonresponse.models.selection.model import Selection
@@ -168,7 +169,7 @@ def fit_twostep(model: Selection, max_iterations: int | None) -> SelectionFit:
 def steps_fit(
     model: Selection, steps: TwoStep, variance: Variance, name: str, notes: list[str], **fields: Any
 ) -> SelectionFit:
-    natural = steps.natural
+    natural, variance = steps.natural, with_spare_rows(variance, steps.problem)
     outside = [
         f"The two-step rho is {natural[-1]:.3f}, outside [-1, 1], which points to a weak exclusion restriction or a "
         "wrong model. It is reported as it is; Heckman's covariance uses it clipped."
@@ -182,6 +183,6 @@ def steps_fit(
         [*outside, *notes],
         title=f"{model.title} of {model.problem.outcome_name}, {name}",
         assumption=f"the selection error is {model.link.law}, and the outcome's error is linear in it",
-        tests={"wald": wald(null, natural[alpha], variance.matrix[alpha, alpha], float(np.min(variance.df)))},
+        tests={"wald": wald(null, natural[alpha], variance.matrix[alpha, alpha], variance.residual_df)},
         **{"convergence": steps.first.convergence} | fields,
     )

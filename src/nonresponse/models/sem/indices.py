@@ -38,11 +38,13 @@ class Height:
     """A maximised log-likelihood and its number of parameters.
 
     `effective` is trace(information x covariance), which is that number if the likelihood is taken at its word.
+    `design_df` is the degrees of freedom of a survey design, if there is one.
     """
 
     llf: float
     size: int
     effective: float
+    design_df: float | None = None
 
     def against(self, larger: "Height") -> tuple[float, int, float]:
         """The likelihood-ratio statistic over its scaling, its degrees of freedom, and the scaling.
@@ -55,6 +57,13 @@ class Height:
         scaling = (larger.effective - self.effective) / df
         scaling = scaling if scaling > 0 else nan
         return statistic / scaling, df, scaling
+
+    def test(self, larger: "Height", name: str, null: str) -> Test:
+        """A design estimates the scaling from few units, and Rao and Scott's F allows for that."""
+        statistic, df, _ = self.against(larger)
+        if self.design_df is None or not df:
+            return Test(name, null, statistic, df)
+        return Test(name, null, statistic / df, df, self.design_df)
 
 
 class Yardstick:
@@ -75,7 +84,8 @@ class Yardstick:
         if not self.scaled:
             return Height(llf, len(point), len(point))
         known = known or variance(structure, self.data, point, information, self.sampling)
-        return Height(llf, len(point), float(np.vdot(information, known.matrix)))
+        design_df = known.residual_df if self.sampling.survey else None
+        return Height(llf, len(point), float(np.vdot(information, known.matrix)), design_df)
 
     def top(self) -> Height:
         """Under a ridge there is no saturated maximum, and the height only tells the data and their sampling."""
@@ -108,7 +118,7 @@ class Yardstick:
         excess = float(np.maximum(chisq - df, 0))
         worst = float(np.maximum(null - null_df, excess))
         low, high = (_noncentrality(chisq, df, share) for share in (0.95, 0.05))
-        pvalue = Test("", "", chisq, df).pvalue
+        pvalue = own.test(top, "", "").pvalue
         indices = {"chisq": chisq, "df": df, "pvalue": nan if pvalue is None else pvalue}
         indices |= {"scaling": scaling, "chisq_unscaled": 2 * max(top.llf - own.llf, 0.0)} if self.scaled else {}
         indices |= {"baseline_chisq": null, "baseline_df": null_df, "cfi": 1 - excess / worst if worst else 1.0}

@@ -87,11 +87,11 @@ class SemFit(Fit):
         small, large = sorted([self.height, other.height], key=lambda height: height.size)
         if small.size == large.size or small.llf > large.llf + 1e-6:
             raise OptionError("Neither model is a restriction of the other. Compare their AIC or BIC instead.")
-        statistic, df, scaling = small.against(large)
+        *_, scaling = small.against(large)
         if np.isnan(scaling):
             raise OptionError("The scaling of this test is not positive in these data. Use `wald_test` instead.")
         name = "Likelihood-ratio test" if scaling == 1 else "Scaled likelihood-ratio test"
-        return Test(name, "the smaller model's restrictions hold", statistic, df)
+        return small.test(large, name, "the smaller model's restrictions hold")
 
     def wald_test(self, hypothesis: Any) -> Test:
         """As for any Fit. Labels name their parameters too, and equations use them: "a = b"."""

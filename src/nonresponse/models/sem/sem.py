@@ -30,7 +30,7 @@ from nonresponse.models.sem.result import SemFit
 from nonresponse.models.sem.solution import Solution
 from nonresponse.models.sem.start import begin
 from nonresponse.models.sem.syntax import read
-from nonresponse.results.hypothesis import MAR, Test
+from nonresponse.results.hypothesis import MAR
 
 
 @public
@@ -121,14 +121,14 @@ def _fit(model: Model, data: Incomplete, sampling: Sampling, max_iterations: int
     if others := ", ".join(f"{data.restore_llf(peak.value):.3f}" for peak in lower):
         warnings.append(f"The likelihood has several peaks. This is the highest found; the others are at {others}.")
     name = "Scaled chi-square test" if yardstick.scaled else "Chi-square test"
-    test = Test(name, "the model fits as well as the saturated one", indices["chisq"], indices["df"])
+    test = own.test(top, name, "the model fits as well as the saturated one")
     return SemFit(
         title="Structural equation model, by full-information maximum likelihood",
         nobs=data.sample.nobs,
         llf=data.restore_llf(found.value),
         counts={"free parameters": paths.size},
         dropped=data.sample.dropped(*UNUSED),
-        tests={"fit": test} if np.isfinite(test.statistic) else {},
+        tests={"fit": test} if np.isfinite(indices["chisq"]) else {},
         assumption=f"the model is right, and {MAR}",
         notes=[*warnings, *_notes(model, saturated, report, indices)],
         convergence=data.restore_path(found.convergence),

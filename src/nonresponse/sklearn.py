@@ -9,10 +9,10 @@ import pandas as pd
 from nonresponse.core.parallel import workers
 from nonresponse.core.random import choose_seed
 from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.frames import completed_frame
 from nonresponse.errors import MissingExtraError, check_count
-from nonresponse.methods.impute.frozen import Frozen
-from nonresponse.methods.impute.request import by_column
-from nonresponse.methods.pooling.completed import completed_frame
+from nonresponse.methods.impute.chained.frozen import Frozen
+from nonresponse.methods.impute.setup.options import ColumnOptions
 
 try:
     from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
@@ -61,15 +61,13 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """`y` is not used, since new rows will not have it."""
         check_count("iterations", self.iterations, 1)
-        if self.max_predictors is not None:
-            check_count("max_predictors", self.max_predictors, 1)
+        if self.random_state is not None:
+            check_count("random_state", self.random_state, 0)
         source = self._source(X, reset=True)
         self.columns_, self.seed_ = source.names, choose_seed(self.random_state)
-        options = {name: by_column(name, getattr(self, name)) for name in ("methods", "predictors")}
+        options = ColumnOptions.of(methods=self.methods, predictors=self.predictors)
         with workers():
-            self.models_ = Frozen.fit(
-                source, self.iterations, self.seed_, max_predictors=self.max_predictors, **options
-            )
+            self.models_ = Frozen.fit(source, options, self.max_predictors, self.iterations, self.seed_)
         self.notes_ = self.models_.notes
         return self
 

@@ -8,8 +8,9 @@ from scipy.special import expit
 from support import hessian, holed_sample, jacobian, selected_sample
 
 import nonresponse as nr
+from nonresponse.methods.impute import imputers
+from nonresponse.methods.impute.draws.uniform import truncated
 from nonresponse.methods.impute.imputers import multinomial, ordinal
-from nonresponse.methods.impute.imputers.normal import truncated
 
 
 def draws(data, name, m=5, **options):
@@ -163,3 +164,37 @@ def test_heckman_draws_agree_with_the_selection_model():
     np.testing.assert_allclose((got.params - want.params["outcome"]) / want.bse["outcome"], 0, atol=0.4)
     np.testing.assert_allclose(got.bse, want.bse["outcome"], rtol=0.2)
     assert nr.regress("y ~ x1 + x2", data, "listwise").params["Intercept"] > got.params["Intercept"] + 0.3
+
+
+def test_delta_tells_long_codes_apart():
+    data = holed_sample(12).assign(code=lambda d: (1e6 + d.index % 2).where(d.index > 50))
+    assert (draws(data, "code", delta={"code": {1_000_001: 50}}) == 1_000_001).all()
+
+
+NEW_IMPUTER = """
+import numpy as np
+
+from nonresponse.methods.impute.imputers.base import ColumnImputer
+
+
+class QuartileImputer(ColumnImputer):
+    name = "quartile"
+
+    def __init__(self, training, rng):
+        self.quartiles = np.quantile(training.raw[training.rows], [0.25, 0.75])
+
+    def draw(self, holes, uniform):
+        return self.quartiles[(uniform > 0.5).astype(int)]
+"""
+
+
+def test_a_new_imputer_is_one_new_file(tmp_path, monkeypatch, request):
+    (tmp_path / "quartile.py").write_text(NEW_IMPUTER)
+    monkeypatch.setattr(imputers, "__path__", [*imputers.__path__, str(tmp_path)])
+    imputers.available.cache_clear()
+    request.addfinalizer(imputers.available.cache_clear)
+    data = holed_sample(13)
+    got = draws(data, "y", methods={"y": "quartile"}, delta={"y": 1})
+    np.testing.assert_allclose(np.unique(got), data.y.quantile([0.25, 0.75]) + 1)
+    with pytest.raises(nr.OptionError, match='`bounds` for `y` cannot be used with "quartile"'):
+        draws(data, "y", methods={"y": "quartile"}, bounds={"y": (0, 1)})

@@ -10,7 +10,6 @@ from scipy.special import expit
 from support import holed_sample
 
 import nonresponse as nr
-from nonresponse.methods.impute.analysis import regress_mi
 
 
 def sample(seed, n=6000):
@@ -52,7 +51,7 @@ def test_other_families(family, tolerance):
     noise = rng.logistic(size=len(data)) if family == "binomial" else rng.normal(size=len(data))
     data = with_holes(rng, data.assign(y=rng.poisson(np.exp(index)) if size < 1 else 1.0 * (index > noise)), "x")
     data.loc[data.index % 10 == 0, "y"] = np.nan
-    fit = regress_mi("y ~ x * z", data, family=family, auxiliary=[], m=3, iterations=12, options={"seed": 1})
+    fit = nr.regress("y ~ x * z", data, "mi", family=family, m=3, iterations=12, seed=1)
     assert_near(fit, "x:z", size, tolerance)
 
 
@@ -75,7 +74,7 @@ def test_an_auxiliary_column_removes_the_bias():
     data["proxy"] = data.y + rng.normal(size=len(data))
     want = nr.regress("y ~ x * z", data, "listwise").params
     data["y"] = data.y.mask(rng.random(len(data)) < expit(data.proxy - 2))
-    fit = regress_mi("y ~ x * z", data, family="gaussian", auxiliary=["proxy"], m=5, iterations=2, options={"seed": 1})
+    fit = nr.regress("y ~ x * z", data, "mi", auxiliary=["proxy"], m=5, iterations=2, seed=1)
     np.testing.assert_allclose(fit.params, want, atol=0.04)
 
 

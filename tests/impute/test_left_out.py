@@ -27,3 +27,34 @@ def test_a_value_of_an_indicator_with_no_observed_target_is_listed(kind):
     data = holed_sample(0, rate=0).assign(works=(np.arange(300) % 3 > 0).astype(kind))
     notes = nr.impute(data.assign(y=data.y.where(data.works == 1)), 2, iterations=1, seed=1).notes
     assert "`y` is never observed where `works` is `0` (100 rows)" in str(notes)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "message"),
+    [
+        ("y ~ C(k)", None, "`k` was imputed as a number"),
+        ("y ~ sqrt(k)", None, "comes from the imputation"),
+        ("k ~ c", "binomial", "comes from the imputation"),
+        ("k ~ c", "poisson", "comes from the imputation"),
+    ],
+)
+def test_imputed_values_that_the_analysis_cannot_take_are_blamed_on_the_imputation(formula, family, message):
+    data = holed_sample(0).assign(k=lambda d: (1.0 * (d.index % 2)).where(d.index > 60))
+    with pytest.raises(nr.NonresponseError, match=f"{message}.*formula="):
+        nr.impute(data, 2, "normal", seed=1).fit(formula, family=family)
+    if formula != "y ~ sqrt(k)":
+        assert nr.impute(data, 2, formula=formula, family=family, seed=1).fit(formula, family=family).nobs == 300
+
+
+def test_an_observed_value_that_the_analysis_cannot_take_is_not():
+    with pytest.raises(nr.DataError, match="Correct those values"):
+        nr.impute(holed_sample(0), 2, iterations=1, seed=1).fit("y ~ log(a)")
+
+
+@pytest.mark.parametrize("method", ["chained", "normal"])
+@pytest.mark.parametrize("absent", ["a", "c"])
+def test_a_level_with_no_weight_is_outside_the_analysis(method, absent):
+    data = holed_sample(1).assign(g=lambda d: np.array(list("abc"))[d.index % 3])
+    imputations = nr.impute(data.assign(w=1.0 * (data.g != absent)), 3, method, weights="w", seed=1)
+    inside = imputations.fit(lambda frame: nr.regress("y ~ a + g", frame[frame.w > 0], "listwise", weights="w"))
+    pd.testing.assert_frame_equal(imputations.fit("y ~ a + g").tidy(), inside.tidy())

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.special import expit
 
 import nonresponse as nr
-from nonresponse.methods.impute.law import ErrorLaw
+from nonresponse.methods.impute.draws.law import ErrorLaw
 
 
 def gamma(rng, n):

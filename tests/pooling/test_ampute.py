@@ -44,6 +44,10 @@ def test_the_seed_is_recorded_and_units_do_not_matter(data):
     assert not data.attrs
 
 
+def test_huge_units_keep_the_mechanism(data):
+    assert nr.ampute(data * 1e300, "nmar", seed=1).isna().equals(nr.ampute(data, "nmar", seed=1).isna())
+
+
 def test_any_dtype_and_rates_by_column():
     columns = {"id": 2**53 + np.arange(10), "n": range(10), "flag": [True] * 10, "text": pd.Categorical(list("ab") * 5)}
     data = pd.DataFrame(columns, index=[0] * 10)

@@ -166,6 +166,7 @@ def test_holes_that_stay_are_counted(long):
         (lambda imp: imp.fit(FULL, clusters="Day"), "Did you mean `cluster`"),
         (lambda imp: imp.fit(FULL, family="gamma"), "family"),
         (lambda imp: imp.fit("high ~ Temp", family="binomial"), "imputation 1.*separation"),
+        (lambda imp: imp.fit(FULL, max_iterations=5), "does not iterate"),
         (lambda imp: imp.test(FULL, FULL), "nothing to test"),
         (lambda imp: imp.test(FULL, "Ozone ~ Temp"), "adds `Temp`"),
         (lambda imp: imp.test(FULL, "Ozone ~ log(Wind)"), "adds `log"),
@@ -195,6 +196,11 @@ def test_a_fit_carries_the_imputations_seed_and_notes(imp):
     assert fit.to_dict()["seed"] == 1234
     assert all(text in str(fit) for text in ("1234", "Draws were shifted."))
     assert "identifier" not in str(fit)
+
+
+def test_the_imputations_seed_repeats_a_bootstrap(imp):
+    first, second = (replace(imp, seed=5).fit(FULL, cov="bootstrap", replications=10) for _ in range(2))
+    assert first.bse.equals(second.bse)
 
 
 def test_a_pickled_fit_holds_the_data_once():

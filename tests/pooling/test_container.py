@@ -167,3 +167,19 @@ def test_scanned_files(imp, tmp_path):
     assert_frame_equal(scanned.fit(FORMULA).predict(se=True), imp.fit(FORMULA).predict(se=True))
     assert (str(scanned), len(scanned.to_long())) == (str(imp), 7 * 153)
     assert nr.ampute(nr.scan(tmp_path / "data.parquet"), seed=1).isna().equals(nr.ampute(imp.data, seed=1).isna())
+
+
+def test_long_integers_from_another_program_stay_exact():
+    table = pd.DataFrame({"imputation": [0, 1, 2], "id": pd.array([None, 2**60 + 1, 2**60 + 2])})
+    assert [frame.id.item() for frame in nr.Imputations.from_long(table)] == [2**60 + 1, 2**60 + 2]
+
+
+def test_columns_named_on_several_levels(imp):
+    data = imp.data[["Ozone", "Wind"]].set_axis(pd.MultiIndex.from_tuples([("air", 1), ("air", 2)]), axis=1)
+    made = nr.impute(data, 2, iterations=1, seed=1)
+    np.testing.assert_array_equal(nr.Imputations.from_long(made.to_long())[1], made[1])
+
+
+def test_a_long_tables_design_is_checked_at_once(long):
+    with pytest.raises(nr.OptionError, match="`weights` cannot be used"):
+        nr.Imputations.from_long(long, weights="Temp", design=nr.Survey("Wind"))

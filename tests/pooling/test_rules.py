@@ -102,6 +102,13 @@ def test_a_changed_reference_level_is_refused(imp, package):
         nr.pool(fits)
 
 
+def test_fits_of_other_kinds_or_other_rows_are_pointed_out(imp):
+    linear = nr.regress("high ~ Wind", imp[0], "listwise")
+    notes = str(nr.pool([linear, nr.regress("high ~ Wind", imp[1][:100], "listwise", family="binomial")]).notes)
+    assert "different kinds" in notes
+    assert "from 100 to 153 rows" in notes
+
+
 def test_foreign_fits_that_failed_quietly_are_refused(imp):
     with pytest.raises(nr.IdentificationError, match=r"imputation 1.*`none`"), pytest.warns():
         nr.pool([smf.ols("Ozone ~ Wind + none", frame.assign(none=0.0)).fit() for frame in imp])
@@ -121,6 +128,8 @@ def test_foreign_fits_that_failed_quietly_are_refused(imp):
         (([1, 2], [1]), {}, "2 sets"),
         (([[1, 2], [1, 2]], [1, 1]), {}, "shape"),
         ((["a", "b"], [1, 1]), {}, "needs numbers"),
+        (([[1, 2], [2, 3]], [[[1, 0.5], [0, 1]]] * 2), {}, "not symmetric"),
+        (([1, 2], [1, 1]), {"df": True}, "positive"),
         (([1, 2], [1, 1]), {"df": 0}, "positive"),
         (([1, 2], [1, 1]), {"std_errors": [1, 1]}, "cannot be used"),
     ],

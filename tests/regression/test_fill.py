@@ -4,6 +4,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
+from scipy.spatial.distance import cdist
 from support import airquality, holed_sample
 
 import nonresponse as nr
@@ -121,6 +122,44 @@ def test_nearest_is_the_closest_in_standard_units():
     np.testing.assert_array_equal(fill(data, "nearest", predictors=["a", "c"]).y[:50], data.y[50 + closest])
 
 
+@pytest.mark.parametrize(("rows", "width"), [(4_000, 30), (40_000, 2)])
+def test_nearest_is_exact_with_few_donors_or_few_predictors(rows, width):
+    points = np.random.default_rng(0).normal(size=(rows, width))
+    points /= points.std(axis=0)
+    data = pd.DataFrame(points).assign(y=np.where(np.arange(rows) < 100, np.nan, np.arange(rows)))
+    result = fill(data, "nearest", report=True)
+    distances = cdist(points[:100], points)
+    chosen = distances[np.arange(100), result.data.y[:100].astype(int)]
+    np.testing.assert_allclose(chosen, distances[:, 100:].min(axis=1), atol=1e-4)
+    assert "stopped" not in str(result)
+
+
+def test_a_search_that_would_read_every_donor_stops_near_the_nearest_and_says_so():
+    points = np.random.default_rng(0).normal(size=(40_000, 30))
+    data = pd.DataFrame(points).assign(y=np.where(np.arange(40_000) < 100, np.nan, np.arange(40_000)))
+    result = fill(data.assign(k=data.index % 3), "nearest", by="k", report=True)
+    donors, distances = result.data.y[:100].to_numpy(int), cdist(points[:100], points)
+    assert "For 100 cells the search stopped" in result.notes[0]
+    assert (donors % 3 == np.arange(100) % 3).all()
+    nearer = (distances < distances[np.arange(100), donors][:, None]).mean(axis=1)
+    assert nearer.max() < 0.002
+
+
+@pytest.mark.parametrize("unit", [1e-300, 1e300])
+def test_nearest_in_extreme_units(unit):
+    data = holed_sample(2)
+    assert fill(data.assign(a=data.a * unit), "nearest").y.equals(fill(data, "nearest").y)
+
+
+@pytest.mark.parametrize("absent", ["a", "c"])
+def test_a_level_with_no_weight_takes_no_part_in_the_regressions(absent):
+    data = holed_sample(3).assign(g=lambda d: np.array(list("abc"))[d.index % 3])
+    inside = data.g != absent
+    data["g"] = data.g.mask(data.index < 30)
+    filled = nr.fill(data, "regression", weights=1.0 * inside)
+    pd.testing.assert_frame_equal(filled[inside], nr.fill(data[inside], "regression"), atol=1e-4)
+
+
 def test_nearest_breaks_ties_at_random():
     data = pd.DataFrame({"x": [1, 1, 3, 9] + [2] * 300, "y": [10, 11, 30, 90] + [None] * 300})
     assert set(fill(data, "nearest").y[4:]) == {10, 11, 30}
@@ -179,7 +218,8 @@ def test_collinear_columns_need_a_ridge():
         ({}, {"method": "mean", "seed": 1}, "`seed` cannot be used"),
         ({}, {"method": "regression", "by": "Month"}, "`by` cannot be used"),
         ({}, {"method": "forward", "order": "Solar"}, "`Solar` is missing in 7 rows"),
-        ({}, {"method": "regression", "ridge": -1}, "at least 0"),
+        ({}, {"method": "regression", "ridge": -1}, "zero or more"),
+        ({}, {"method": "forward", "order": ["Day"]}, "one column"),
         ({}, {"columns": ["ozone"]}, "Did you mean `Ozone`"),
         ({"w": 0}, {"weights": "w"}, "weight"),
     ],

@@ -1,10 +1,12 @@
 """The values that fill one column's holes, and how they go back into a series of the user's type."""
 
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype, is_numeric_dtype, is_object_dtype
 
 from nonresponse.core.compiled import Ints
 
@@ -22,33 +24,62 @@ class Filled:
 
     def labels(self, number: int) -> Any:
         """One imputation's values as the column holds them."""
-        values = self.values[number]
-        return values if self.levels is None else self.levels.take(values.astype(np.intp)).to_numpy()
-
-    @property
-    def whole(self) -> bool:
-        return self.levels is not None or bool((self.values == np.round(self.values)).all())
+        return self.values[number] if self.levels is None else self.levels.take(self._codes(number)).to_numpy()
 
     def into(self, series: pd.Series, number: int) -> pd.Series:
         """A filled copy. It keeps the dtype, unless that is an integer one and some imputation has fractions."""
-        values = self.labels(number)
-        if series.dtype.kind in "iub" and not self._fits(series.dtype):
-            series = series.astype(float if isinstance(series.dtype, np.dtype) else "Float64")
-        elif series.dtype.kind == "b" or (series.dtype == object and _holds_booleans(series) and self.whole):
+        if isinstance(series.dtype, pd.ArrowDtype):
+            filled = pd.arrays.ArrowExtensionArray(self.into_arrow(series.array.__arrow_array__(), number))
+            return pd.Series(filled, series.index, name=series.name)
+        values, dtype = self.labels(number), series.dtype
+        holds = infer_dtype(series) if is_object_dtype(dtype) else None
+        if dtype.kind in "iub" and not self._fits(np.dtype(getattr(dtype, "numpy_dtype", dtype))):
+            series = series.astype(float if isinstance(dtype, np.dtype) else "Float64")
+        elif dtype.kind == "b" or (holds == "boolean" and self._fits(np.dtype(bool))):
             values = values.astype(bool)
-        if self.levels is not None and series.dtype.kind == "f" and not pd.api.types.is_numeric_dtype(self.levels):
+        elif holds == "decimal":  # Decimals and floats cannot be added to each other.
+            values = [Decimal(str(value)) for value in values]
+        elif self.levels is not None and isinstance(dtype, pd.CategoricalDtype):
+            series = series.cat.add_categories(self.levels.difference(dtype.categories, sort=False))
+        elif self.levels is not None and dtype.kind == "f" and not is_numeric_dtype(self.levels):
             series = series.astype(object)
         filled = series.array.copy()
         filled[self.rows] = pd.array(values, dtype=series.dtype)
         return pd.Series(filled, series.index, dtype=series.dtype, name=series.name, copy=False)
 
-    def _fits(self, dtype: Any) -> bool:
+    def into_arrow(self, column: Any, number: int) -> Any:
+        """The same for Arrow's chunked array. The drawn values go at its end, and the holes are pointed at them."""
+        import pyarrow as pa
+
+        drawn = pa.array(self.values[number] if self.levels is None else self.levels.take(self._codes(number)))
+        if column.null_count == len(column) and not pa.types.is_dictionary(column.type) and self.levels is not None:
+            column = pa.chunked_array([pa.nulls(len(column), drawn.type)])
+        elif self.levels is None and not self._fits_arrow(column.type):
+            column = column.cast(pa.float64(), safe=False)
+        if pa.types.is_dictionary(column.type):
+            drawn = drawn.cast(column.type.value_type).dictionary_encode()
+        positions = np.arange(len(column))
+        positions[self.rows] = len(column) + np.arange(len(self.rows))
+        return pa.chunked_array([*column.chunks, drawn.cast(column.type)]).take(positions)
+
+    def _codes(self, number: int) -> Ints:
+        return self.values[number].astype(np.intp)
+
+    def _fits(self, dtype: np.dtype[Any]) -> bool:
+        """Whether a boolean or integer type holds the values of every imputation."""
         if self.levels is not None or not self.values.size:
             return True
-        span = np.iinfo(getattr(dtype, "numpy_dtype", dtype)) if dtype.kind != "b" else None
-        low, high = (span.min, span.max) if span else (0, 1)
-        return self.whole and low <= self.values.min() and self.values.max() <= high
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return bool(
+            (self.values == np.round(self.values)).all() and low <= self.values.min() <= self.values.max() <= high
+        )
 
+    def _fits_arrow(self, kind: Any) -> bool:
+        import pyarrow as pa
 
-def _holds_booleans(series: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(series) == "boolean"
+        if pa.types.is_decimal(kind):
+            exact = np.allclose(self.values, np.round(self.values, kind.scale), rtol=1e-14, atol=0)
+            return exact and bool((np.abs(self.values) < 10.0 ** (kind.precision - kind.scale)).all())
+        if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+            return self._fits(np.dtype(kind.to_pandas_dtype()))
+        return bool(pa.types.is_floating(kind))

@@ -12,8 +12,8 @@ from nonresponse.core.entry import public
 from nonresponse.core.random import choose_seed, stream
 from nonresponse.core.scaling import Profile
 from nonresponse.data.dataset import Categories, Dataset, name_list, open_source
+from nonresponse.data.frames import in_memory, with_holes
 from nonresponse.errors import DataError, OptionError, check_choice, check_unused, listed
-from nonresponse.methods.pooling.completed import in_memory, with_holes
 
 _TAILS: dict[str, Callable[[Array], Array]] = {
     "right": np.positive,
@@ -109,7 +109,9 @@ def _rates(rate: Any, targets: list[Hashable]) -> dict[Hashable, float]:
 def _varies(dataset: Dataset, name: Hashable) -> bool:
     """Whether the column holds numbers that differ."""
     column = dataset.column(name)
-    return not isinstance(column, Categories) and bool(np.diff(column[dataset.observed(name)]).any())
+    return not isinstance(column, Categories) and bool(
+        np.fmin.reduce(column, initial=np.inf) < np.fmax.reduce(column, initial=-np.inf)
+    )
 
 
 def _drivers(dataset: Dataset, targets: list[Hashable] | None, by: Any) -> dict[Hashable, float]:
@@ -137,6 +139,7 @@ def _shared_score(dataset: Dataset, weights: dict[Hashable, float]) -> Array:
 def _standardised(dataset: Dataset, name: Hashable) -> Array:
     values = dataset.numbers(name)
     dataset.check_finite(name, values)
+    values = values / (np.fmax.reduce(np.abs(values), initial=0) or 1)  # So that squares neither overflow nor vanish.
     scaling = Profile.of(np.array([values])).scaling()
     if scaling.constant[0]:
         raise DataError(f"`{name}` is constant or empty, so holes cannot depend on it. Leave it out.")

@@ -48,12 +48,7 @@ class Columns:
 
 def coded(dataset: Dataset, name: Hashable, as_labels: bool) -> tuple[Array, pd.Index | None]:
     """A column's numbers, or its codes into the levels that occur."""
-    if not as_labels:
-        return dataset.numbers(name), None
-    column = dataset.categories(name)
-    levels = column.present()
-    codes = column.coded_by(levels)
-    return np.where(codes < 0, np.nan, codes), levels
+    return dataset.categories(name).compact() if as_labels else (dataset.numbers(name), None)
 
 
 def classes_of(dataset: Dataset, names: Sequence[Hashable]) -> Ints:
@@ -69,13 +64,3 @@ def combinations(columns: Any, count: int) -> Ints:
         codes, distinct = pd.factorize(column)
         number = pd.factorize(number * len(distinct) + codes)[0]
     return number
-
-
-def sources(before: Array, after: Array) -> Ints:
-    """For each row, one that already holds the code which it should hold: itself, unless it was filled."""
-    rows, seen = np.arange(len(before)), ~np.isnan(before)
-    example = np.zeros(int(before[seen].max()) + 1, dtype=np.int64)
-    example[before[seen].astype(int)] = rows[seen]
-    filled = ~seen & ~np.isnan(after)
-    rows[filled] = example[after[filled].astype(int)]
-    return rows

@@ -9,6 +9,7 @@ import numpy as np
 
 from nonresponse.core.compiled import Array, Ints
 from nonresponse.methods.fill.columns import Columns, combinations
+from nonresponse.methods.fill.neighbours import closest
 
 # In standard deviations. It breaks ties between equally distant donors at random, and not by rounding.
 _JITTER = 1e-5
@@ -36,13 +37,14 @@ def by_hotdeck(data: Columns, column: int, rng: np.random.Generator) -> Array:
     return _donate(data, column, donors, data.classes[donors], holes, data.classes[holes], rng)
 
 
-def by_nearest(data: Columns, column: int, rng: np.random.Generator, matching: Sequence[int]) -> Array:
-    """Euclidean distance, in which a standard deviation and a difference of category each count 1."""
-    from scipy.spatial import KDTree
+def by_nearest(data: Columns, column: int, rng: np.random.Generator, matching: Sequence[int]) -> tuple[Array, int]:
+    """Euclidean distance, in which a standard deviation and a difference of category each count 1.
 
+    Also returns the count of holes whose search stopped before it was sure of the nearest donor.
+    """
     donors, holes = _donors_and_holes(data, column)
     if not len(holes):
-        return data.values[column]
+        return data.values[column], 0
     matching = sorted((other for other in matching if other != column), key=lambda other: str(data.names[other]))
     axes = [axis for other in matching for axis in _standardised(data, other)]
     apart = 2 * np.sqrt(sum(np.ptp(axis) ** 2 for axis in axes)) + 1  # Further than any two rows of one class.
@@ -50,9 +52,8 @@ def by_nearest(data: Columns, column: int, rng: np.random.Generator, matching: S
     cells = combinations(points[:, donors], len(donors))
     distinct = points[:, donors[np.unique(cells, return_index=True)[1]]]
     wanted = points[:, holes] + _JITTER * rng.standard_normal((len(points), len(holes)))
-    return _donate(
-        data, column, donors, cells, holes, KDTree(distinct.T, 48, balanced_tree=False).query(wanted.T)[1], rng
-    )
+    nearest, sure = closest(*_on_principal_axes(distinct, wanted))
+    return _donate(data, column, donors, cells, holes, nearest, rng), int((~sure).sum())
 
 
 def by_forward(data: Columns, column: int, order: Ints) -> Array:
@@ -65,10 +66,19 @@ def by_forward(data: Columns, column: int, order: Ints) -> Array:
     return filled
 
 
+def _on_principal_axes(points: Array, wanted: Array) -> tuple[Array, Array]:
+    """Both sets with a row for each point, turned so that a tree's cuts follow the data. The class stays last."""
+    centred = points[:-1] - points[:-1].mean(axis=1, keepdims=True)
+    turn = np.eye(len(points))
+    turn[:-1, :-1] = np.linalg.eigh(centred @ centred.T)[1]
+    return points.T @ turn, wanted.T @ turn
+
+
 def _standardised(data: Columns, column: int) -> Array:
     """With holes at the mean."""
     values = data.numbers(column)
     values = values - np.nanmin(values, axis=1, keepdims=True)
+    values /= np.nanmax(values) or 1.0  # So that squares neither overflow nor vanish.
     scale = np.sqrt(2) if data.levels[column] is not None else float(np.nanstd(values)) or 1.0
     return np.nan_to_num((values - np.nanmean(values, axis=1, keepdims=True)) / scale)
 

@@ -2,8 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,13 +12,24 @@ from nonresponse.core.entry import public
 from nonresponse.core.parallel import on_threads, threads_for
 from nonresponse.core.random import choose_seed, stream
 from nonresponse.data.dataset import Categories, Dataset, name_list, open_source
+from nonresponse.data.frames import in_memory
 from nonresponse.data.holes import inapplicable
+from nonresponse.data.passed import reason_to_pass
 from nonresponse.data.sampling import Sampling
-from nonresponse.errors import DataError, OptionError, check_cap, check_choice, check_unused, counted
+from nonresponse.errors import (
+    DataError,
+    OptionError,
+    check_cap,
+    check_choice,
+    check_ridge,
+    check_unused,
+    counted,
+    listed,
+)
 from nonresponse.methods.fill import donors
 from nonresponse.methods.fill.columns import Columns, classes_of, coded
-from nonresponse.methods.fill.output import completed, editor_for
-from nonresponse.methods.impute.columns import reason_to_pass
+from nonresponse.methods.fill.neighbours import MOST_COMPARED
+from nonresponse.methods.fill.output import filling
 
 _REGRESSION = ("predictors", "weights", "ridge", "max_iterations")
 # Each method in words, and the options that it takes.
@@ -89,46 +98,59 @@ def fill(
     given = {"predictors": predictors, "by": by, "order": order, "weights": weights, "ridge": ridge, "seed": seed}
     given["max_iterations"] = max_iterations
     check_unused(f'method="{method}"', **{name: value for name, value in given.items() if name not in takes})
-    if ridge is not None and not (isinstance(ridge, Real) and 0 <= float(ridge) < np.inf):
-        raise OptionError(f"ridge={ridge!r} must be a number of rows, at least 0.")
+    check_ridge(ridge)
     check_cap(max_iterations)
-    source, seed = open_source(data), choose_seed(seed) if "seed" in takes else None
+    if not isinstance(order, Hashable):
+        raise OptionError(f"order={order!r:.60} must be the name of one column.")
+    source, seed = in_memory(open_source(data)), choose_seed(seed) if "seed" in takes else None
     sampling = Sampling.resolve(source, {"weights": weights})
     dataset, classes = Dataset(source.frame()), name_list(by)
-    editor = editor_for(source, dataset)
-    plan = _Plan.of(dataset, columns, predictors, [*classes, order, sampling.weights], "predictors" in takes)
-    table = _columns(dataset, plan.names, classes, sampling)
-    targets, informing = range(len(plan.targets)), [plan.names.index(name) for name in plan.predictors]
-    if "ridge" in takes and targets:
+    roles = _Roles.of(dataset, columns, predictors, [*classes, order, sampling.weights], "predictors" in takes)
+    table = _columns(dataset, roles.names, classes, sampling)
+    targets, informing = range(len(roles.targets)), [roles.names.index(name) for name in roles.predictors]
+    notes = []
+    if roles.passed:
+        notes.append(f"Taken for dates or identifiers, and neither filled nor used: {listed(roles.passed)}.")
+    if method in ("regression", "stochastic") and targets:
         from nonresponse.methods.fill.normal import Regressions
 
-        filled = Regressions.fit(table, ridge or 0.0, max_iterations).fill(
-            targets, informing, None if seed is None else stream(seed)
-        )
+        regressions = Regressions.fit(table, ridge or 0.0, max_iterations)
+        values = regressions.fill(targets, informing, None if seed is None else stream(seed))
+        if ridge:
+            notes.append(f"The covariance has a prior worth {ridge:g} rows of uncorrelated data.")
     else:
-        sequence = _sequence(dataset, order)
-        with threads_for(len(dataset) * len(informing or targets)):
-            task = partial(_from_donors, method, table, stream(seed or 0).spawn(len(targets)), informing, sequence)
-            filled = dict(zip(targets, on_threads(task, targets), strict=True))
-    result = completed(editor, dataset, table, filled, f"Holes filled by {title}", seed, plan.passed)
+        values, unsure = _from_donors(method, table, targets, informing, _sequence(dataset, order), seed)
+        if unsure:
+            notes.append(
+                f"For {counted(unsure, 'cell')} the search stopped at the nearest of the {MOST_COMPARED:,} likeliest "
+                "donors, and may have missed a nearer one. With fewer `predictors` it is exact."
+            )
+    result = filling(source, dataset, table, values, f"Holes filled by {title}", seed, notes)
     return result if report else result.data
 
 
 def _from_donors(
-    method: str, table: Columns, streams: list[Any], matching: list[int], sequence: Ints, column: int
-) -> Array:
-    rng = streams[column]
-    if method == "mean":
-        return donors.by_mean(table, column)
-    if method == "forward":
-        return donors.by_forward(table, column, sequence)
-    if method == "hotdeck":
-        return donors.by_hotdeck(table, column, rng)
-    return donors.by_nearest(table, column, rng, matching)
+    method: str, table: Columns, targets: range, informing: list[int], sequence: Ints, seed: int | None
+) -> tuple[dict[int, Array], int]:
+    """The filled columns, and the count of holes that may have a nearer donor than the one that they got."""
+    streams = stream(seed or 0).spawn(len(targets))
+
+    def one(column: int) -> tuple[Array, int]:
+        if method == "mean":
+            return donors.by_mean(table, column), 0
+        if method == "forward":
+            return donors.by_forward(table, column, sequence), 0
+        if method == "hotdeck":
+            return donors.by_hotdeck(table, column, streams[column]), 0
+        return donors.by_nearest(table, column, streams[column], informing)
+
+    with threads_for(len(sequence) * len(informing or targets)):
+        done = list(on_threads(one, targets))
+    return {column: values for column, (values, _) in enumerate(done)}, sum(unsure for _, unsure in done)
 
 
 @dataclass(frozen=True)
-class _Plan:
+class _Roles:
     """The columns to fill, those that inform them, and the dates and identifiers that are `passed` over."""
 
     targets: list[Hashable]
@@ -140,22 +162,28 @@ class _Plan:
         return list(dict.fromkeys([*self.targets, *self.predictors]))
 
     @classmethod
-    def of(cls, dataset: Dataset, columns: Any, predictors: Any, taken: list[Hashable], informed: bool) -> "_Plan":
-        free = [name for name in dataset.frame.columns if name not in taken]
-        wanted = free if columns is None else name_list(columns)
-        holed = [name for name in wanted if dataset.has_holes(name)]
-        holed = [
-            name
-            for name, skipped in zip(holed, inapplicable(dataset, holed), strict=True)
-            if not (skipped | dataset.observed(name)).all()
-        ]
-        by_default = informed and predictors is None and bool(holed)
-        judged = free if by_default else holed if columns is None else []
-        passed = [name for name in judged if reason_to_pass(dataset, name) and (columns is None or name not in wanted)]
-        usable = [name for name in free if name not in passed and dataset.observed(name).any()] if by_default else []
+    def of(cls, dataset: Dataset, columns: Any, predictors: Any, taken: list[Hashable], informed: bool) -> "_Roles":
+        """Columns that are named are used as they are. The defaults leave out those `taken` by other options."""
+        free, named = [name for name in dataset.frame.columns if name not in taken], name_list(columns)
+        targets = _with_holes_to_fill(dataset, free if columns is None else named)
+        chosen_for_user = targets if columns is None else []
+        informing = name_list(predictors)
+        if informed and predictors is None and targets:
+            chosen_for_user = [name for name in free if name not in named]
+            informing = [name for name in free if dataset.observed(name).any()]
+        passed = [name for name in chosen_for_user if reason_to_pass(dataset, name)]
+        if predictors is None:
+            informing = [name for name in informing if name not in passed]
         # In order of name, so that under one seed the order of the columns does not matter.
-        targets = sorted((name for name in holed if name not in passed), key=str)
-        return cls(targets, sorted(usable or name_list(predictors), key=str), passed)
+        return cls(
+            sorted((name for name in targets if name not in passed), key=str), sorted(informing, key=str), passed
+        )
+
+
+def _with_holes_to_fill(dataset: Dataset, names: list[Hashable]) -> list[Hashable]:
+    holed = [name for name in names if dataset.has_holes(name)]
+    marks = zip(holed, inapplicable(dataset, holed), strict=True)
+    return [name for name, skipped in marks if not (skipped | dataset.observed(name)).all()]
 
 
 def _columns(dataset: Dataset, names: Sequence[Hashable], classes: Sequence[Hashable], sampling: Sampling) -> Columns:
@@ -167,9 +195,7 @@ def _columns(dataset: Dataset, names: Sequence[Hashable], classes: Sequence[Hash
         row[:], found = coded(dataset, name, is_factor or infer_dtype(dataset.series(name)) == "boolean")
         levels.append(found)
         dataset.check_finite(name, row)
-    weight = sampling.rows(dataset, [], np.zeros(len(dataset), np.int8)).weight
-    if weight is not None and not weight.any():
-        raise DataError(f"The weight `{sampling.weights}` is zero in every row, so there is nothing to fill from.")
+    weight = sampling.weight_of(dataset)
     return Columns(
         names, values, levels, np.ones(len(dataset)) if weight is None else weight, classes_of(dataset, classes)
     )

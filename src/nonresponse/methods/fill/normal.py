@@ -23,12 +23,14 @@ class Regressions:
     """The regression of any columns on any others.
 
     `values` are standardised, with a factor as the dummies of its levels but the first, and no constant column.
-    `owner` gives the column that each of its rows comes from.
+    `owner` gives the column that each of its rows comes from. Only rows with weight count in this: `present` are the
+    codes of each factor that occur in them.
     """
 
     data: Columns
     values: Array
     owner: Ints
+    present: dict[int, Ints]
     scaling: Scaling
     law: Normal | None
 
@@ -37,11 +39,19 @@ class Regressions:
         check_normal_width(sum(map(data.width, range(len(data.names)))))
         names: list[Hashable] = []
         parts, owners = [np.empty((0, len(data.weight)))], []
+        present = {}
         for column, (name, levels) in enumerate(zip(data.names, data.levels, strict=True)):
-            if np.fmin.reduce(data.values[column]) != np.fmax.reduce(data.values[column]):
-                parts.append(data.numbers(column)[int(levels is not None) :])
-                names += [name] if levels is None else [f"{name}[T.{level}]" for level in levels[1:]]
-                owners += [column] * len(parts[-1])
+            weighted = data.values[column, data.weight > 0]
+            if np.fmin.reduce(weighted) == np.fmax.reduce(weighted):
+                continue
+            if levels is None:
+                parts.append(data.numbers(column))
+                names.append(name)
+            else:
+                present[column] = codes = np.unique(weighted[~np.isnan(weighted)]).astype(int)
+                parts.append(data.numbers(column)[codes[1:]])
+                names += [f"{name}[T.{level}]" for level in levels[codes[1:]]]
+            owners += [column] * len(parts[-1])
         values = np.vstack(parts)
         rows = Rows(
             list(values), np.where(np.isnan(values).all(axis=0), -1, 0).astype(np.int8), pd.RangeIndex(values.shape[1])
@@ -53,7 +63,7 @@ class Regressions:
             incomplete.check_pairs()
             law = fit_em(incomplete, ridge=ridge or 0.0, max_iterations=max_iterations).law
         sample.scaling.apply(values)
-        return cls(data, values, np.array(owners, dtype=int), sample.scaling, law)
+        return cls(data, values, np.array(owners, dtype=int), present, sample.scaling, law)
 
     def fill(
         self, targets: Collection[int], given: Collection[int], rng: np.random.Generator | None = None
@@ -70,7 +80,7 @@ class Regressions:
                 filled[column] = self._matched(column, given, rng)
                 continue
             values, own = self.data.values[column].copy(), predicted[self.owner == column]
-            guess = np.vstack([1 - own.sum(axis=0), own]).argmax(axis=0) if is_factor else own[0]
+            guess = self.present[column][np.vstack([1 - own.sum(axis=0), own]).argmax(axis=0)] if is_factor else own[0]
             values[rows] = np.where(np.isnan(values[rows]), guess, values[rows])
             filled[column] = values
         return filled
@@ -88,7 +98,7 @@ class Regressions:
         scores = self._predict(slice(None), set(given) - {column})[self.owner == column]
         values, levels = np.vstack([self.data.values[column], scores]), [None] * (1 + len(scores))
         table = replace(self.data, names=range(len(values)), values=values, levels=levels)
-        return by_nearest(table, 0, rng, range(len(values)))
+        return by_nearest(table, 0, rng, range(len(values)))[0]
 
 
 def _residuals(holes: Array, law: Normal, rng: np.random.Generator) -> Array:

@@ -1,12 +1,12 @@
 """Multiple imputation: the public function, which plans the chains, runs them and gathers their draws."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from nonresponse.core.compiled import Array
 from nonresponse.core.entry import public
 from nonresponse.core.parallel import each, threads_for, with_progress
 from nonresponse.core.random import choose_seed
@@ -15,19 +15,20 @@ from nonresponse.data.filled import Filled
 from nonresponse.data.formula import FormulaLike, parse
 from nonresponse.data.sampling import Sampling
 from nonresponse.data.survey import Survey
-from nonresponse.errors import LimitError, OptionError, check_choice, check_count, check_unused, listed
-from nonresponse.methods.impute.chain import Draws, run_chain
-from nonresponse.methods.impute.columns import Table
-from nonresponse.methods.impute.joint import MOST_STEPS, Joint, run_joint
-from nonresponse.methods.impute.plan import make_plan
-from nonresponse.methods.impute.request import Request, by_column
+from nonresponse.errors import LimitError, check_choice, check_count, check_ridge, check_unused, listed
+from nonresponse.methods.impute.chained.chain import run_chain
+from nonresponse.methods.impute.chained.plan import Plan, make_plan, selected_columns
+from nonresponse.methods.impute.joint import Joint, run_joint
+from nonresponse.methods.impute.setup.delta import value_shift
+from nonresponse.methods.impute.setup.options import ColumnOptions
+from nonresponse.methods.impute.setup.setup import Setup
+from nonresponse.methods.impute.setup.variables import Encoded
 from nonresponse.methods.pooling.imputations import Imputations
 from nonresponse.models.families import FAMILIES
 
 MAX_IMPUTATIONS = 10_000
 MAX_ITERATIONS = 100_000
 MAX_STORED = 2 * 10**9
-CYCLES, FORMULA_CYCLES = 10, 20
 
 _PROGRESS_CELLS = 40_000
 
@@ -113,119 +114,95 @@ def impute(
     """
     check_choice("method", method, ["chained", "normal"])
     check_count("m", m, 1, MAX_IMPUTATIONS)
-    for option, count in (("iterations", iterations), ("max_predictors", max_predictors)):
-        if count is not None:
-            check_count(option, count, 1, MAX_ITERATIONS)
+    if iterations is not None:
+        check_count("iterations", iterations, 1, MAX_ITERATIONS)
     chained = {"methods": methods, "predictors": predictors, "instruments": instruments, "bounds": bounds}
     if method == "normal":
         check_unused('method="normal"', **chained, max_predictors=max_predictors)
     else:
         check_unused('method="chained"', ridge=ridge)
-    if ridge is not None and not (isinstance(ridge, Real) and 0 <= ridge < np.inf):
-        raise OptionError(f"ridge={ridge!r} must be a number of rows, zero or more.")
+    check_ridge(ridge)
     if formula is None:
         check_unused("no `formula`", family=family)
-    check_choice("family", family or "gaussian", FAMILIES)
-    seed, source = choose_seed(seed), open_source(data)
-    sampling = Sampling.resolve(source, {"weights": weights, "design": design})
-    equation = None if formula is None else parse(formula, source.names)
-    options = {option: by_column(option, given) for option, given in (chained | {"delta": delta}).items()}
-    request = Request(source, sampling, equation, max_predictors=max_predictors, **options)  # type: ignore[arg-type]
-    table = request.table(columns, where)
-    request.family = family or _family(request, table)
-    task, iterations, used, unlinked = (
-        _joint(request, table, iterations, ridge) if method == "normal" else _chained(request, table, iterations)
+    if family is not None:
+        check_choice("family", family, FAMILIES)
+    options, seed, source = ColumnOptions.of(**chained, delta=delta), choose_seed(seed), open_source(data)
+    setup = Setup(
+        source,
+        Sampling.resolve(source, {"weights": weights, "design": design}),
+        options,
+        equation=None if formula is None else parse(formula, source.names),
+        family=family,
+        columns=columns,
+        where=where,
+        selected=selected_columns(options),
     )
-    _check_storage(table, m, iterations)
-    with threads_for(table.matrix.size):
-        chains = each(partial(task, iterations, seed), range(m if used else 0))
-        shown = False if table.matrix.size < _PROGRESS_CELLS and progress is None else progress
-        filled, traces = _gather(table, m, with_progress(chains, m, "Imputing", shown))
-    constants = _fill_constants(request, table, m)
+    plan: Plan | Joint | None
+    if method == "normal":
+        plan = Joint.of(setup, float(ridge or 0), iterations)
+    else:
+        plan = make_plan(setup, iterations, max_predictors)
+    iterations = plan.iterations if plan else iterations or 1
+    _check_storage(setup.encoded, m, iterations)
+    constants = _fill_constants(setup, m)
+    filled, traces = _run(plan, setup.encoded, m, seed, progress) if plan and plan.methods else ({}, {})
+    filled |= constants
+    if shifts := ", ".join(f"`{name}` by {amount}" for name, amount in options.delta.items() if amount):
+        setup.notes.append(f"Not missing at random: `delta` shifts the draws of {shifts}.")
     return Imputations(
         source,
-        {name: (filled | constants)[name] for name in table.variables if name in filled or name in constants},
+        {name: filled[name] for name in setup.encoded.variables if name in filled},
         m,
         method=method,
         seed=seed,
         iterations=iterations,
-        methods=used | dict.fromkeys(constants, "constant"),
+        methods=(plan.methods if plan else {}) | dict.fromkeys(constants, "constant"),
         traces=traces,
-        compatible=equation,
-        unlinked=unlinked,
-        passed=request.passed,
-        unused=request.unused(table),
+        compatible=setup.equation,
+        unlinked=plan.unlinked if isinstance(plan, Plan) else [],
+        passed=setup.passed,
+        unused=setup.unused,
         design=design,
-        weights=None if design else sampling.weights,
-        notes=request.notes + _assumptions(request),
+        weights=None if design else setup.sampling.weights,
+        notes=setup.notes,
     )
 
 
-# A chain's task, its cycles, each column's method, and the pairs never seen together.
-Run = tuple[Callable[..., Draws], int, dict[Hashable, str], list[tuple[Hashable, Hashable]]]
-
-
-def _chained(request: Request, table: Table, iterations: int | None) -> Run:
-    plan = make_plan(request, table)
-    cycles = iterations or (FORMULA_CYCLES if plan.analysis else CYCLES)
-    return partial(run_chain, plan), cycles, plan.methods, plan.unlinked
-
-
-def _joint(request: Request, table: Table, iterations: int | None, ridge: float | None) -> Run:
-    if (joint := Joint.of(request, table, float(ridge or 0))) is None:
-        return run_joint, iterations or 1, {}, []
-    steps = iterations or min(joint.steps, MOST_STEPS)
-    if steps < joint.steps:
-        request.notes.append(
-            f"EM's rate calls for {joint.steps:,} iterations. With {steps:,}, errors may be too small."
-        )
-    if ridge:
-        request.notes.append(f"The covariance has a prior worth {ridge:g} rows of uncorrelated data.")
-    return partial(run_joint, joint), steps, dict.fromkeys(joint.cells, "joint normal"), []
-
-
-def _family(request: Request, table: Table) -> str:
-    """Linear draws would leave a 0/1 outcome fit for no logistic model, while 0/1 draws suit both."""
-    if request.equation is None:
-        return "gaussian"
-    (term,) = request.equation.left().terms
-    outcome = table.variables[term.variables[0]]
-    is_zero_one = term.parsed is None and outcome.levels is None and outcome.classes().tolist() == [0, 1]
-    return "binomial" if is_zero_one else "gaussian"
-
-
-def _check_storage(table: Table, m: int, iterations: int) -> None:
-    holes = [len(variable.holes) for variable in table.variables.values()]
+def _check_storage(encoded: Encoded, m: int, iterations: int) -> None:
+    holes = [len(variable.holes) for variable in encoded.variables.values()]
     if (cells := m * (sum(holes) + 2 * iterations * int(np.count_nonzero(holes)))) > MAX_STORED:
         raise LimitError(f"m={m} needs {cells:,} stored values; the limit is {MAX_STORED:,}. Ask for fewer.")
 
 
-def _gather(table: Table, m: int, chains: Any) -> tuple[dict[Hashable, Filled], dict[Hashable, Any]]:
-    filled: dict[Hashable, Filled] = {}
-    traces: dict[Hashable, Any] = {}
-    for number, draws in enumerate(chains):
-        for name, values in draws.values.items():
-            if not number:
-                variable = table.variables[name]
-                kind = float if variable.levels is None else np.int32
-                filled[name] = Filled(variable.holes, np.empty((m, len(values)), kind), variable.levels)
-                traces[name] = np.empty((m, *draws.traces[name].shape))
-            filled[name].values[number], traces[name][number] = values, draws.traces[name]
+def _run(
+    plan: Plan | Joint, encoded: Encoded, m: int, seed: int, progress: bool | None
+) -> tuple[dict[Hashable, Filled], dict[Hashable, Array]]:
+    """Each column's draws and traces, with one row for each chain."""
+    filled, traces = {}, {}
+    for name in plan.methods:
+        variable = encoded.variables[name]
+        kind = float if variable.levels is None else np.int32
+        filled[name] = Filled(variable.holes, np.empty((m, len(variable.holes)), kind), variable.levels)
+        traces[name] = np.empty((m, plan.iterations, 2))
+    task = partial(run_chain, plan, seed) if isinstance(plan, Plan) else partial(run_joint, plan, seed)
+    if progress is None and encoded.matrix.size < _PROGRESS_CELLS:
+        progress = False
+    with threads_for(encoded.matrix.size):
+        for number, draws in enumerate(with_progress(each(task, range(m)), m, "Imputing", progress)):
+            for name, values in draws.values.items():
+                filled[name].values[number], traces[name][number] = values, draws.traces[name]
     return filled, traces
 
 
-def _fill_constants(request: Request, table: Table, m: int) -> dict[Hashable, Filled]:
-    constants = [variable for variable in table.variables.values() if variable.constant]
+def _fill_constants(setup: Setup, m: int) -> dict[Hashable, Filled]:
+    constants = [variable for variable in setup.encoded.variables.values() if variable.constant]
     if names := [variable.name for variable in constants]:
-        request.notes.append(f"Constant, so filled with the one value and left out as a predictor: {listed(names)}.")
+        setup.notes.append(f"Constant, so filled with the one value and left out as a predictor: {listed(names)}.")
     filled = {}
-    for variable in filter(lambda variable: len(variable.holes), constants):
-        value = variable.values[variable.seen[0]] + (request.shift(variable, None) if variable.levels is None else 0)
-        values = np.clip(np.full((m, len(variable.holes)), value), *(request.limits(variable) or (-np.inf, np.inf)))
-        filled[variable.name] = Filled(variable.holes, values, variable.levels)
+    for variable in constants:
+        if len(variable.holes):
+            value = variable.values[variable.seen[0]] + value_shift(variable, setup.options.delta.get(variable.name))
+            low, high = setup.limits(variable) or (-np.inf, np.inf)
+            values = np.clip(np.full((m, len(variable.holes)), value), low, high)
+            filled[variable.name] = Filled(variable.holes, values, variable.levels)
     return filled
-
-
-def _assumptions(request: Request) -> list[str]:
-    shifts = ", ".join(f"`{name}` by {amount}" for name, amount in request.delta.items() if amount)
-    return [f"Not missing at random: `delta` shifts the draws of {shifts}."] * bool(shifts)

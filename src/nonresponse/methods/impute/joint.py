@@ -7,18 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from nonresponse.core.chunks import Chunks
-from nonresponse.core.compiled import Array, Ints, kernel
-from nonresponse.core.linalg import cholesky, dependent_set, gram
+from nonresponse.core.compiled import Array, Ints, Mask, kernel
+from nonresponse.core.linalg import COLLINEAR, cholesky
 from nonresponse.core.random import stream
 from nonresponse.data.patterns import Patterned
 from nonresponse.data.rows import Rows, Sample
 from nonresponse.errors import DataError, FormulaError, IdentificationError, listed
-from nonresponse.methods.impute.chain import Draws, mean_and_sd
-from nonresponse.methods.impute.columns import Table, Variable, effective
-from nonresponse.methods.impute.request import Request
-from nonresponse.methods.impute.substantive import needs_own_model
+from nonresponse.methods.impute.compatible.substantive import needs_own_model
+from nonresponse.methods.impute.draws.trace import Draws, mean_and_sd
+from nonresponse.methods.impute.setup.delta import value_shift
+from nonresponse.methods.impute.setup.setup import Setup
+from nonresponse.methods.impute.setup.variables import Variable
 from nonresponse.models.normal.conditional import Normal, condition
-from nonresponse.models.normal.em import em_rate, fit_em
+from nonresponse.models.normal.em import NormalFit, em_rate, fit_em
 from nonresponse.models.normal.incomplete import Incomplete, check_normal_width
 
 MOST_STEPS = 2_000
@@ -43,77 +44,108 @@ class Joint:
     size: float
     start: Normal
     ridge: float
-    steps: int
+    iterations: int
     cells: dict[Hashable, Cells]
 
     @classmethod
-    def of(cls, request: Request, table: Table, ridge: float) -> "Joint | None":
+    def of(cls, setup: Setup, ridge: float, iterations: int | None) -> "Joint | None":
         """None if there is nothing to impute."""
-        targets = [variable for variable in table.variables.values() if len(variable.holes) and not variable.constant]
-        _check(request, table)
+        _check(setup)
+        encoded = setup.encoded
+        targets = [variable for variable in encoded.variables.values() if len(variable.holes) and not variable.constant]
         if not targets:
             return None
-        names, columns = _columns(request, table)
-        count = len(columns[0])
-        data = Rows(columns, np.zeros(count, np.int8), request.dataset.frame.index).weighted(table.weight)
+        names, columns = _columns(setup)
+        data = Rows(columns, np.zeros(len(setup.dataset), np.int8), setup.dataset.frame.index).weighted(encoded.weight)
         sample = Sample.of(Chunks([data]).split(), names)
         incomplete = Incomplete.of(sample, takes_ridge=True)
         incomplete.check_pairs()
         fit = fit_em(incomplete, ridge=ridge, tolerance=1e-3)
+
         values = data.matrix(slice(None), len(names))
         sample.scaling.apply(values[1:])
         rows = Patterned.of(values)
-        assert rows.order is not None and fit.convergence is not None
-        position = np.empty(count, dtype=np.int64)
-        position[rows.order] = np.arange(count)
+        assert rows.order is not None
+        position = np.empty_like(rows.order, dtype=np.int64)
+        position[rows.order] = np.arange(len(position))
         cells = {}
         for variable in targets:
             column = names.index(variable.name)
-            centre = sample.scaling.centre[column] + float(request.shift(variable, None))
+            centre = sample.scaling.centre[column] + value_shift(variable, setup.options.delta.get(variable.name))
             flat = position[variable.holes] * len(values) + column + 1
             cells[variable.name] = Cells(column, flat, centre, sample.scaling.scale[column])
-        size, unit = effective(table.weight, rows.order)
-        weight = None if table.weight is None else table.weight[rows.order] * unit
+
+        size, unit = encoded.effective(rows.order)
         if size + ridge <= len(names) + 1:
             raise IdentificationError(
                 f"{size:,.0f} effective rows are too few for {len(names)} columns. Give a `ridge`."
             )
-        # After t steps from the mode, the parameters have all but rate^(2t) of their posterior variance.
-        rate = max(fit.convergence.rate or 0.0, 1 - sample.observed.min() / sample.nobs, 0.3)
-        if rate > 0.7:  # Here the steps depend sharply on the rate, so it is worth computing exactly.
-            rate = min(max(rate, em_rate(fit)), 1 - 1e-6)
-        return cls(rows, weight, size, fit.law, ridge, 1 + math.ceil(math.log(0.005) / (2 * math.log(rate))), cells)
+        needed = _steps_needed(fit, sample)
+        iterations = iterations or min(needed, MOST_STEPS)
+        if iterations < needed:
+            setup.notes.append(
+                f"EM's rate calls for {needed:,} iterations. With {iterations:,}, errors may be too small."
+            )
+        if ridge:
+            setup.notes.append(f"The covariance has a prior worth {ridge:g} rows of uncorrelated data.")
+        weight = None if encoded.weight is None else encoded.weight[rows.order] * unit
+        return cls(rows, weight, size, fit.law, ridge, iterations, cells)
+
+    @property
+    def methods(self) -> dict[Hashable, str]:
+        return dict.fromkeys(self.cells, "joint normal")
 
 
-def _check(request: Request, table: Table) -> None:
-    for name, variable in table.variables.items():
+def _steps_needed(fit: NormalFit, sample: Sample) -> int:
+    """After t steps from the mode, the parameters have all but rate^(2t) of their posterior variance."""
+    assert fit.convergence is not None
+    rate = max(fit.convergence.rate or 0.0, 1 - sample.observed.min() / sample.nobs, 0.3)
+    if rate > 0.7:  # Here the steps depend sharply on the rate, so it is worth computing exactly.
+        rate = min(max(rate, em_rate(fit)), 1 - 1e-6)
+    return 1 + math.ceil(math.log(0.005) / (2 * math.log(rate)))
+
+
+def _check(setup: Setup) -> None:
+    for name, variable in setup.encoded.variables.items():
         has_holes = len(variable.seen) < len(variable.values)
-        if has_holes and (variable.levels is not None or request.dataset.series(name).dtype.kind == "b"):
+        if has_holes and (variable.levels is not None or setup.dataset.series(name).dtype.kind == "b"):
             raise DataError(f'`{name}` holds categories with holes, which are not normal. Use method="chained".')
-    if request.equation and needs_own_model(request.equation, request.family, table):
-        raise FormulaError(f'The joint normal model is not compatible with "{request.equation}". Use method="chained".')
+    if needs_own_model(setup):
+        raise FormulaError(f'The joint normal model is not compatible with "{setup.equation}". Use method="chained".')
 
 
-def _columns(request: Request, table: Table) -> tuple[list[Hashable], list[Array]]:
-    """Numbers as they are, and complete categories as indicators. A weight that the strata determine is left out."""
-    varying = [variable for variable in table.variables.values() if not variable.constant]
+def _columns(setup: Setup) -> tuple[list[Hashable], list[Array]]:
+    """The model's columns and their names. A weight that the strata determine is left out."""
+    encoded = setup.encoded
+    weighted = slice(None) if encoded.weight is None else encoded.weight > 0
+    varying = [variable for variable in encoded.variables.values() if not variable.constant]
     check_normal_width(sum(len(variable.centre) for variable in varying))
-    if len(request.design) == 2 and dependent_set(gram(table.matrix[table.places(request.design)])) is not None:
-        varying = [variable for variable in varying if variable.name != request.design[1]]
-    pairs = [pair for variable in varying for pair in _named(variable, table)]
+    if len(setup.design) == 2:
+        strata, weight = (encoded.variables[name] for name in setup.design)
+        if _is_set_by(weight, strata, weighted):
+            varying = [variable for variable in varying if variable is not weight]
+    pairs = [pair for variable in varying for pair in _named(variable, weighted)]
     return [name for name, _ in pairs], [column for _, column in pairs]
 
 
-def _named(variable: Variable, table: Table) -> list[tuple[Hashable, Array]]:
+def _is_set_by(weight: Variable, strata: Variable, rows: Mask | slice) -> bool:
+    values, codes = weight.values[rows], strata.values[rows].astype(np.intp)
+    means = np.bincount(codes, values) / np.maximum(np.bincount(codes), 1)
+    return bool(np.var(values - means[codes]) <= COLLINEAR * np.var(values))
+
+
+def _named(variable: Variable, weighted: Mask | slice) -> list[tuple[Hashable, Array]]:
+    """Numbers as they are, and categories as indicators. A predictor must vary among the rows that have weight."""
     if variable.levels is None:
-        return [(variable.name, variable.values)]
-    labels = (f"{variable.name}[T.{level}]" for level in variable.levels[1:])
-    return list(zip(labels, table.matrix[variable.span], strict=True))
+        varies = len(variable.holes) or np.ptp(variable.values[weighted]) != 0
+        return [(variable.name, variable.values)] if varies else []
+    codes = np.unique(variable.values[weighted]).astype(int)[1:]
+    return [(f"{variable.name}[T.{variable.levels[code]}]", 1.0 * (variable.values == code)) for code in codes]
 
 
-def run_joint(joint: Joint, iterations: int, seed: int, number: int) -> Draws:
+def run_joint(joint: Joint, seed: int, number: int) -> Draws:
     """Alternate draws of the holes given the law, and of the law given the completed data."""
-    rng, law, rows = stream(seed, number), joint.start, joint.rows
+    rng, law, rows, iterations = stream(seed, number), joint.start, joint.rows, joint.iterations
     hole_count = int(np.diff(rows.starts) @ np.diff(rows.hole_starts))
     traces = {name: np.empty((iterations, 2)) for name in joint.cells}
     values: dict[Hashable, Array] = {}

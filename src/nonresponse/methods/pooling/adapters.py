@@ -47,9 +47,18 @@ def _numbers(estimates: Any, spread: Any, number: int, as_errors: bool) -> tuple
     count = len(values)
     if values.ndim != 1 or not count or spread.shape not in [(count,), (count, count)][: 2 - as_errors]:
         raise DataError(f"Imputation {number} has estimates of shape {values.shape} and errors of {spread.shape}.")
+    if spread.ndim == 2 and _is_lopsided(spread):
+        raise DataError(f"The covariance of imputation {number} is not symmetric. Give the whole matrix.")
     if spread.ndim == 1:
         spread = np.where(np.eye(count, dtype=bool), spread * abs(spread) if as_errors else spread, np.nan)
     return list(estimates.index) if named else list(range(count)), values, spread
+
+
+def _is_lopsided(covariance: Array) -> bool:
+    """By more than a thousandth of a correlation, which rounding in an inverse does not reach."""
+    errors = np.sqrt(np.abs(covariance.diagonal()))
+    with np.errstate(invalid="ignore"):
+        return bool((np.abs(covariance - covariance.T) > 1e-3 * np.outer(errors, errors)).any())
 
 
 def _find(result: Any, *paths: str) -> Any:

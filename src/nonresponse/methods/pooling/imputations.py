@@ -14,13 +14,14 @@ from nonresponse.core.entry import public
 from nonresponse.data.dataset import Source, open_source
 from nonresponse.data.filled import Filled
 from nonresponse.data.formula import Equation, FormulaLike, parse
+from nonresponse.data.frames import completed_frame, in_memory
 from nonresponse.data.sampling import Inference, Sampling
 from nonresponse.data.survey import Survey
 from nonresponse.errors import OptionError, check_cap, check_choice, check_unused, listed
-from nonresponse.methods.pooling import chains, long
+from nonresponse.methods.pooling import long, mixing
 from nonresponse.methods.pooling.adapters import as_fit
 from nonresponse.methods.pooling.analysis import Analysis, in_imputation
-from nonresponse.methods.pooling.completed import completed_frame, in_memory
+from nonresponse.methods.pooling.likelihood_ratio import likelihood_ratio
 from nonresponse.methods.pooling.pool import check_poolable, pool_fits
 from nonresponse.methods.pooling.result import PooledFit, combine
 from nonresponse.methods.pooling.suitability import check_compatible, check_informed, check_linked
@@ -79,7 +80,7 @@ class Imputations(Result):
         if self.unlinked:
             pairs = [f"{first}` with `{second}" for first, second in self.unlinked]
             notes.append(f"Never observed together, so not linked: {listed(pairs)}.")
-        if unmixed := chains.unmixed(self.traces):
+        if unmixed := mixing.unmixed(self.traces):
             notes.append(f"The chains have not mixed for {listed(unmixed)}. See `rhat`, and raise `iterations`.")
         self.notes = list(dict.fromkeys([*self.notes, *notes]))
 
@@ -93,6 +94,8 @@ class Imputations(Result):
     def __getitem__(self, at: int | slice) -> Any:
         if not isinstance(at, slice) and not hasattr(at, "__index__"):
             raise OptionError(f"Imputations are indexed by number, from 0. For a column, use imp[0][{at!r}].")
+        if not isinstance(at, slice) and not -self.m <= at < self.m:
+            raise IndexError(f"There are {self.m} imputations, indexed from 0, so there is no imp[{at}].")
         chosen = range(self.m)[at]
         if isinstance(chosen, range):
             return [self[one] for one in chosen]
@@ -109,13 +112,13 @@ class Imputations(Result):
     @property
     def rhat(self) -> pd.DataFrame:
         """R-hat of the mean and standard deviation of each column's draws: near 1 if the chains have mixed."""
-        ratios = np.reshape([chains.rhat(trace) for trace in self.traces.values()], (-1, 2))
+        ratios = np.reshape([mixing.rhat(trace) for trace in self.traces.values()], (-1, 2))
         return pd.DataFrame(ratios, name_index(self.traces, "column"), ["mean", "sd"])
 
     def trace(self, column: Hashable, statistic: str = "mean") -> pd.DataFrame:
         """The "mean" or "sd" of a column's draws: a row for each iteration and a column for each chain."""
         check_choice("statistic", statistic, ["mean", "sd"])
-        if column not in self.traces:
+        if column not in list(self.traces):
             raise OptionError(f"`{column}` has no trace. Those with one: {listed(self.traces) or 'none'}.")
         values = self.traces[column][:, :, int(statistic == "sd")].T
         steps = pd.RangeIndex(1, len(values) + 1, name="iteration")
@@ -157,6 +160,8 @@ class Imputations(Result):
         """
         source, filled, m, notes = long.unstack(in_memory(open_source(data)), imputation, row)
         compatible = None if formula is None else parse(formula, source.names)
+        sampling = Sampling.resolve(source, {"weights": weights, "design": design})
+        weights = None if design else sampling.weights
         return cls(source, filled, m, compatible=compatible, design=design, weights=weights, notes=notes)
 
     @public
@@ -189,6 +194,8 @@ class Imputations(Result):
             check_unused("a function; pass them inside it", family=family, max_iterations=max_iterations, **given)
             fit = self._apply(formula, df)
         else:
+            if family in (None, "gaussian"):
+                check_unused("a linear model, which does not iterate", max_iterations=max_iterations)
             fit = combine(self._analysis(formula, family, options).fits(max_iterations), df, self._cautions())
         fit.seed = self.seed
         return fit
@@ -215,11 +222,12 @@ class Imputations(Result):
         left_out = analysis.left_out(parse(null, self.source.names))
         if method == "D3":
             check_unused('method="D3"', df=df)
-            return analysis.likelihood_ratio(left_out)
+            return likelihood_ratio(analysis, left_out)
         return combine(analysis.fits(None), df).wald_test(left_out, method)
 
     def _analysis(self, formula: FormulaLike, family: str | None, options: Inference) -> Analysis:
-        check_choice("family", family or "gaussian", FAMILIES)
+        family = "gaussian" if family is None else family
+        check_choice("family", family, FAMILIES)
         equation = parse(formula, self.source.names)
         equation.left()
         check_linked(equation, self.unlinked)
@@ -227,10 +235,12 @@ class Imputations(Result):
         check_compatible(equation, self.filled, self.compatible, known=self.method is not None)
         if "design" not in options and "weights" not in options:
             options = options | (Inference(design=self.design) if self.design else Inference(weights=self.weights))
+        if options.get("cov") == "bootstrap" and options.get("seed") is None:
+            options = options | Inference(seed=self.seed)  # So that the one seed on the result repeats it all.
         source = copy(self.source)
         source.extra = dict(source.extra)  # Weights given by value are added to it, and belong to this fit alone.
         sampling = Sampling.resolve(source, options, choices=("oim", "robust", "bootstrap"))
-        return Analysis(source, self.filled, self.m, equation, FAMILIES[family or "gaussian"], sampling)
+        return Analysis(source, self.filled, self.m, equation, FAMILIES[family], sampling)
 
     def _apply(self, function: Callable[[Any], Any], df: float | None) -> PooledFit:
         fits = []
@@ -257,7 +267,7 @@ class Imputations(Result):
         extra: dict[str, Any] = {"method": [self.methods.get(name, "") for name in self.filled]} if self.methods else {}
         if self.traces:
             extra["rhat"] = [
-                chains.rhat(self.traces[name])[0] if name in self.traces else np.nan for name in self.filled
+                mixing.rhat(self.traces[name])[0] if name in self.traces else np.nan for name in self.filled
             ]
         return pd.DataFrame(table | extra, name_index(self.filled, "column"))
 

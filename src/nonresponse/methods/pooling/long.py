@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.compiled import Ints
-from nonresponse.data.dataset import Categories, Dataset, Source, decode
+from nonresponse.data.dataset import Categories, Dataset, Source
 from nonresponse.data.files.book import attach, codebook
 from nonresponse.data.filled import Filled
+from nonresponse.data.frames import completed_frame, with_holes
 from nonresponse.errors import DataError, LimitError, OptionError, counted, listed
-from nonresponse.methods.pooling.completed import completed_frame, with_holes
 
 MAX_CELLS = 2_000_000_000
 
@@ -33,14 +33,15 @@ def stack(source: Source, filled: Mapping[Hashable, Filled], m: int, names: Sequ
     if isinstance(source.native, pd.DataFrame):
         long = pd.concat(frames)
         long.attrs = _without_reasons(source.native, filled)
+        long.columns = long.columns.to_flat_index()  # The two new names have no place among several levels.
         for at, (name, values) in enumerate(zip(names, numbers, strict=True)):
             long.insert(at, name, values)
         return long
     import narwhals.stable.v2 as nw
 
     parts = [nw.from_native(frame, eager_only=True) for frame in frames]
-    casts = [nw.col(name).cast(parts[-1].schema[name]) for name in map(str, filled)]
-    table = nw.concat([part.with_columns(*casts) for part in parts])
+    widened = [nw.col(name).cast(kind) for name, kind in parts[-1].schema.items() if kind != parts[0].schema[name]]
+    table = nw.concat([parts[0].with_columns(*widened), *parts[1:]])
     keys = [nw.new_series(*pair, backend=table.implementation) for pair in zip(names, numbers, strict=True)]
     return table.with_columns(*keys).select(*names, *source.names).to_native()
 
@@ -115,7 +116,7 @@ def _matched(dataset: Dataset, row: Hashable, blocks: Ints, labels: Any) -> Ints
 
 def _differences(dataset: Dataset, name: Hashable, blocks: Ints, labels: Any) -> Filled:
     """The cells of one column that were imputed."""
-    column = decode(dataset.series(name))
+    column = dataset.categories(name) if dataset.is_long_integer(name) else dataset.column(name)
     values = (column.codes if isinstance(column, Categories) else column)[blocks]
     empty = values < 0 if isinstance(column, Categories) else np.isnan(values)
     varies = ((values != values[0]) & ~(empty & empty[0])).any(axis=0)

@@ -49,13 +49,16 @@ def pool(fits: Iterable[Any], covariances: Any = None, *, std_errors: Any = None
 
 def pool_fits(fits: Sequence[Fit], df: float | None, notes: Sequence[str] = ()) -> PooledFit:
     check_poolable(len(fits), df)
-    return combine([_aligned(fit, fits[0], number) for number, fit in enumerate(fits, 1)], df, notes)
+    aligned = [_aligned(fit, fits[0], number) for number, fit in enumerate(fits, 1)]
+    if len(kinds := dict.fromkeys(fit.title for fit in fits)) > 1:
+        notes = [*notes, f"The fits are of different kinds: {listed(kinds, 3)}. Pooling is valid only for one model."]
+    return combine(aligned, df, notes)
 
 
 def check_poolable(m: int, df: float | None) -> None:
     if m < 2:
         raise OptionError(f"Pooling needs at least two imputations to see how they vary, and m={m}. Impute with m=20.")
-    if df is not None and not (isinstance(df, Real) and df > 0):
+    if df is not None and (isinstance(df, bool) or not (isinstance(df, Real) and df > 0)):
         raise OptionError(f"df={df!r} must be a positive number.")
 
 

@@ -123,6 +123,9 @@ def combine(fits: Sequence[Fit], df: float | None = None, notes: Sequence[str] =
     # A standard error's coefficient of variation is lambda / sqrt(2 (m - 1)).
     recommended = max(2, math.ceil(1 + (rules.share.max() / REPLICABLE) ** 2 / 2))
     own = [f"The fits give no standard error for {listed(unknown)}."] * bool(unknown)
+    fewest, most = min(fit.nobs for fit in fits), max(fit.nobs for fit in fits)
+    if fewest < most:
+        own.append(f"The fits use from {fewest:,} to {most:,} rows. The fewest is shown.")
     if recommended > m:
         own.append(
             f"The holes cause up to {rules.share.max():.0%} of a variance. For standard errors that vary by about "
@@ -134,7 +137,7 @@ def combine(fits: Sequence[Fit], df: float | None = None, notes: Sequence[str] =
         terms=first.terms,
         estimates=estimates,
         variance=Variance(within + (1 + 1 / m) * between, label, rules.df),
-        nobs=min(fit.nobs for fit in fits),
+        nobs=fewest,
         outcome=first.outcome,
         counts={"imputations": m} | {name: n for name, n in first.counts.items() if _agree(fits, "counts", name)},
         dropped={why: n for why, n in first.dropped.items() if _agree(fits, "dropped", why)},

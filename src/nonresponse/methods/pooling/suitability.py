@@ -1,7 +1,12 @@
 """Analyses that a set of imputations would bias, because the imputation model left out what they estimate."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from functools import reduce
 
+import numpy as np
+
+from nonresponse.data.dataset import Dataset
+from nonresponse.data.filled import Filled
 from nonresponse.data.formula import Equation, Term
 from nonresponse.errors import FormulaError, IdentificationError, listed
 
@@ -23,6 +28,20 @@ def check_informed(equation: Equation, imputed: Collection[Hashable], unused: Co
             f"{listed(absent)} took no part in imputing {listed(holed)}, which would bias their relation towards zero. "
             f'Impute again with formula="{equation}", or with it among `columns`.'
         )
+
+
+def check_levels(equation: Equation, data: Dataset, filled: Mapping[Hashable, Filled]) -> None:
+    """Refuse C(k) where k was imputed as a number, with values that would be levels in only some imputations."""
+    for name in (name for term in equation.terms for name in term.as_labels if name in filled):
+        cells = filled[name]
+        if cells.levels is not None:
+            continue
+        invented = np.setdiff1d(cells.values, data.numbers(name))
+        if len(stray := np.setdiff1d(invented, reduce(np.intersect1d, cells.values))):
+            raise FormulaError(
+                f"`{name}` was imputed as a number, with values such as {stray[0]:g} that are none of its levels. Use "
+                f'it without C(), or impute again by chained equations with formula="{equation}".'
+            )
 
 
 def check_compatible(equation: Equation, imputed: Collection[Hashable], made_for: Equation | None, known: bool) -> None:

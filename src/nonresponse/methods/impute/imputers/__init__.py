@@ -1,21 +1,16 @@
-"""Column methods. Each is a subclass of `shape.Method` in a file of this folder, and is found by its `name`."""
+"""Column imputers. Each subclasses `base.ColumnImputer` in a module of this folder, and is found by its `name`."""
 
-from collections.abc import Iterator
 from functools import cache
 from importlib import import_module
+from inspect import getmembers, isclass
 from pkgutil import iter_modules
 
-from nonresponse.methods.impute.imputers.shape import Method
+from nonresponse.methods.impute.imputers.base import ColumnImputer
 
 
 @cache
-def available() -> dict[str, type[Method]]:
-    for module in iter_modules(__path__):
-        import_module(f"{__name__}.{module.name}")
-    return dict(sorted((method.name, method) for method in _below(Method.__subclasses__()) if "name" in vars(method)))
-
-
-def _below(methods: list[type[Method]]) -> Iterator[type[Method]]:
-    for method in methods:
-        yield method
-        yield from _below(method.__subclasses__())
+def available() -> dict[str, type[ColumnImputer]]:
+    modules = [import_module(f"{__name__}.{module.name}") for module in iter_modules(__path__)]
+    classes = [found for module in modules for _, found in getmembers(module, isclass)]
+    named = {found.name: found for found in classes if issubclass(found, ColumnImputer) and "name" in vars(found)}
+    return dict(sorted(named.items()))

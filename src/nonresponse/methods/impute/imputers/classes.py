@@ -1,4 +1,4 @@
-"""What the methods for categories share: from log odds to draws, and from a likelihood to drawn coefficients."""
+"""What the imputers of categories share: from log odds to draws, and from a likelihood to drawn coefficients."""
 
 from abc import abstractmethod
 from typing import Self
@@ -8,13 +8,13 @@ import numpy as np
 from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.newton import Objective
 from nonresponse.errors import LimitError
-from nonresponse.methods.impute.imputers.shape import Holes, Method, Target, Training
-from nonresponse.methods.impute.posterior import draw_posterior
+from nonresponse.methods.impute.draws.parameters import draw_posterior
+from nonresponse.methods.impute.imputers.base import ColumnImputer, Holes, Target, Training
 
 MAX_PARAMETERS = 5_000
 
 
-class ClassMethod(Method):
+class ClassImputer(ColumnImputer):
     labels = by_class = parametric = True
     classes: Array
 
@@ -31,19 +31,19 @@ class ClassMethod(Method):
         return self.classes[code]
 
 
-class LikelihoodMethod(ClassMethod):
+class LikelihoodImputer(ClassImputer):
     """Coefficients are drawn from the normal approximation to their posterior under a weak prior."""
 
     warm = True
 
-    def __init__(self, training: Training, rng: np.random.Generator, previous: Self | None) -> None:
-        assert training.target.classes is not None
-        self.classes, self.at = training.target.classes, training.at
+    def __init__(self, training: Training, rng: np.random.Generator) -> None:
+        self.classes, self.at = training.target.variable.classes(), training.at
         codes, weight = training.codes(), training.weights()
         counts = np.bincount(codes, weight, len(self.classes)).astype(float) + 0.5
         self.events = float(counts.min())
         start, precision = self.prior(counts)
-        warm = previous if previous and len(previous.mode) == len(start) else None
+        previous = training.previous  # Its coefficients can be fewer, if it is from the first cycle.
+        warm = previous if isinstance(previous, type(self)) and len(previous.mode) == len(start) else None
         objective = self.likelihood(training.predictors(), codes, weight, warm)
         self.mode: Array
         self.mode, self.drawn = draw_posterior(objective, precision, warm.mode if warm else start, self.events, rng)
@@ -57,8 +57,7 @@ class LikelihoodMethod(ClassMethod):
 
     @classmethod
     def check(cls, target: Target) -> None:
-        assert target.classes is not None
-        if (count := cls.parameters(len(target.classes), len(target.places))) > MAX_PARAMETERS:
+        if (count := cls.parameters(len(target.variable.classes()), len(target.places))) > MAX_PARAMETERS:
             raise LimitError(
                 f'"{cls.name}" needs {count:,} parameters for `{target.name}`; the limit is {MAX_PARAMETERS:,}. '
                 'Use "discriminant" or "pmm", or fewer `predictors`.'

@@ -1,17 +1,15 @@
 """Linear discriminant analysis, for more unordered levels than a multinomial model can afford."""
 
-from typing import Self
-
 import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import totals_by
 from nonresponse.core.linalg import gram
-from nonresponse.methods.impute.imputers.classes import ClassMethod
-from nonresponse.methods.impute.imputers.shape import Training
+from nonresponse.methods.impute.imputers.base import Training
+from nonresponse.methods.impute.imputers.classes import ClassImputer
 
 
-class Discriminant(ClassMethod):
+class DiscriminantImputer(ClassImputer):
     """Class shares, class means and a common covariance, from a Bayesian bootstrap of the rows.
 
     The prior is one row at the overall mean in each class, and one row of uncorrelated spread.
@@ -19,9 +17,8 @@ class Discriminant(ClassMethod):
 
     name = "discriminant"
 
-    def __init__(self, training: Training, rng: np.random.Generator, previous: Self | None) -> None:
-        assert training.target.classes is not None
-        self.classes, self.at = training.target.classes, training.at[1:]
+    def __init__(self, training: Training, rng: np.random.Generator) -> None:
+        self.classes, self.at = training.target.variable.classes(), training.at[1:]
         predictors, codes = training.predictors(), training.codes()
         weight = training.weights() * rng.standard_exponential(len(codes))
         totals = totals_by(predictors * weight, codes, len(self.classes))

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from typing import Self
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,9 +10,9 @@ from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array
 from nonresponse.core.newton import maximize
 from nonresponse.data.rows import Block
-from nonresponse.methods.impute.imputers.normal import truncated
-from nonresponse.methods.impute.imputers.shape import Holes, Method, Training, split
-from nonresponse.methods.impute.posterior import draw_posterior, penalised, weak_prior
+from nonresponse.methods.impute.draws.parameters import draw_posterior, penalised, weak_prior
+from nonresponse.methods.impute.draws.uniform import split, truncated
+from nonresponse.methods.impute.imputers.base import ColumnImputer, Holes, Training
 from nonresponse.models.selection.likelihood import Binary, Density, Likelihood, ProbitGiven
 from nonresponse.models.selection.search import search_globally
 
@@ -21,7 +20,7 @@ from nonresponse.models.selection.search import search_globally
 _CORRELATION_SD = 1.0
 
 
-class Heckman(Method):
+class HeckmanImputer(ColumnImputer):
     """The column is seen where z gamma + v > 0, and its error has correlation rho with v.
 
     z holds the predictors and the instruments. Parameters are those of the selection likelihood: beta / sigma,
@@ -31,14 +30,15 @@ class Heckman(Method):
     name = "heckman"
     selects = warm = True
 
-    def __init__(self, training: Training, rng: np.random.Generator, previous: Self | None) -> None:
+    def __init__(self, training: Training, rng: np.random.Generator) -> None:
         variable, self.at = training.target.variable, training.at
         self.centre, self.scale = float(variable.centre[0]), variable.scale
         z = self._selection(training.values, training.instruments)
         likelihood = _likelihood(training, z)
         # Slopes over sigma are large when the fit is close, so their prior only settles redundant predictors.
         precision = np.concatenate([weak_prior(len(self.at)) / 100, weak_prior(len(z)), [0, _CORRELATION_SD**-2]])
-        if previous and len(previous.mode) == len(precision):
+        previous = training.previous
+        if isinstance(previous, HeckmanImputer) and len(previous.mode) == len(precision):
             start = previous.mode
         else:
             origin = np.append(np.zeros(len(precision) - 2), [1.0, 0.0])
@@ -65,7 +65,9 @@ def _likelihood(training: Training, z: Array) -> Likelihood:
     selected = Block(np.vstack([z[:, seen], training.values[training.own, seen]]), weight[seen], np.ones(len(seen)))
     unselected = Block(z[:, holes], weight[holes], np.zeros(len(holes)))
     tau = count + len(z)
+    # Maps from the parameters to a row's coefficients: in z gamma, and in y / sigma - x beta / sigma.
     index, residual = np.zeros((2, len(z) + 1, tau + 2))
-    index[:-1, count:tau], residual[:count, :count], residual[-1, tau] = np.eye(len(z)), -np.eye(count), 1
+    index[:-1, count:tau] = np.eye(len(z))
+    residual[:count, :count], residual[-1, tau] = -np.eye(count), 1
     parts = ProbitGiven(0, index, residual, tau + 1), Density(0, residual, tau), Binary(1, index[:-1])
     return Likelihood(parts, Chunks([(selected, unselected)]), [tau], [tau + 1])

@@ -1,26 +1,22 @@
 """The hot deck, made proper by the approximate Bayesian bootstrap."""
 
-from typing import Self
-
 import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.random import stream
-from nonresponse.methods.impute.columns import Variable
-from nonresponse.methods.impute.imputers.shape import Holes, Method, Training
+from nonresponse.methods.impute.imputers.base import ColumnImputer, Holes, Training
 
 
-class HotDeck(Method):
+class HotDeckImputer(ColumnImputer):
     """Resample the donors of each cell, and draw from the resample in proportion to weight.
 
     A cell is one combination of the predictors' values. A hole whose cell has no donor draws from them all.
     """
 
     name = "hotdeck"
-    labels = True
-    automatic = False
+    labels = by_cell = True
 
-    def __init__(self, training: Training, rng: np.random.Generator, previous: Self | None) -> None:
+    def __init__(self, training: Training, rng: np.random.Generator) -> None:
         self.at = training.at
         cells = self._cells(training.values)[training.rows]
         order = np.argsort(cells, kind="stable")
@@ -41,7 +37,3 @@ class HotDeck(Method):
         first, stop = np.where(first == stop, 0, first), np.where(first == stop, len(self.cells), stop)
         goal = self.running[first] + uniform * (self.running[stop] - self.running[first])
         return self.donated[np.clip(np.searchsorted(self.running, goal) - 1, first, stop - 1)]
-
-    @classmethod
-    def accepts(cls, predictor: Variable) -> bool:
-        return predictor.levels is not None or predictor.is_binary()

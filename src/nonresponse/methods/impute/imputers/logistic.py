@@ -9,13 +9,13 @@ from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.newton import Objective
 from nonresponse.data.rows import Block
 from nonresponse.errors import OptionError
-from nonresponse.methods.impute.imputers.classes import LikelihoodMethod
-from nonresponse.methods.impute.imputers.shape import Target
-from nonresponse.methods.impute.posterior import weak_prior
+from nonresponse.methods.impute.draws.parameters import weak_prior
+from nonresponse.methods.impute.imputers.base import Target
+from nonresponse.methods.impute.imputers.classes import LikelihoodImputer
 from nonresponse.models.families import LOGIT
 
 
-class Logistic(LikelihoodMethod):
+class LogisticImputer(LikelihoodImputer):
     name = "logistic"
 
     def prior(self, counts: Array) -> tuple[Array, Array]:

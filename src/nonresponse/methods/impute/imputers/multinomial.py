@@ -9,14 +9,14 @@ import numpy as np
 from nonresponse.core.compiled import Array, Ints, kernel
 from nonresponse.core.linalg import gram
 from nonresponse.core.newton import Derivatives, Objective
-from nonresponse.methods.impute.imputers.classes import LikelihoodMethod
-from nonresponse.methods.impute.posterior import weak_prior
+from nonresponse.methods.impute.draws.parameters import weak_prior
+from nonresponse.methods.impute.imputers.classes import LikelihoodImputer
 
 # With this many rows in every class, the information hardly changes from one cycle to the next.
 _SETTLED_EVENTS = 2_000
 
 
-class Multinomial(LikelihoodMethod):
+class MultinomialImputer(LikelihoodImputer):
     """The commonest class is the reference, so that a rare one's uncertainty does not spread to the others."""
 
     name = "multinomial"
@@ -30,11 +30,13 @@ class Multinomial(LikelihoodMethod):
     def likelihood(self, predictors: Array, codes: Ints, weight: Array, previous: Self | None) -> Objective:
         self.cycle: int = previous.cycle + 1 if previous else 0
         self.information: Array | None = previous.information if previous else None
-        return partial(self._derivatives, predictors, np.argsort(self.order)[codes], weight, [])
+        self.calls = 0
+        return partial(self._derivatives, predictors, np.argsort(self.order)[codes], weight)
 
-    def _derivatives(self, predictors: Array, codes: Ints, weight: Array, calls: list[None], at: Array) -> Derivatives:
-        calls.append(None)
-        reuse = self.cycle >= 2 and self.events >= _SETTLED_EVENTS and len(calls) <= 3
+    def _derivatives(self, predictors: Array, codes: Ints, weight: Array, at: Array) -> Derivatives:
+        """A settled model reuses its information, unless Newton has then needed more than a few steps."""
+        self.calls += 1
+        reuse = self.cycle >= 2 and self.events >= _SETTLED_EVENTS and self.calls <= 3
         found = derivatives(predictors, codes, weight, at, self.information if reuse else None)
         self.information = found.information
         return found

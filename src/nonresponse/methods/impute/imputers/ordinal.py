@@ -11,11 +11,11 @@ from nonresponse.core.compiled import Array, Ints, kernel
 from nonresponse.core.covariance import totals_by
 from nonresponse.core.linalg import gram
 from nonresponse.core.newton import Derivatives, Objective
-from nonresponse.methods.impute.imputers.classes import LikelihoodMethod
-from nonresponse.methods.impute.posterior import INTERCEPT_SD, weak_prior
+from nonresponse.methods.impute.draws.parameters import INTERCEPT_SD, weak_prior
+from nonresponse.methods.impute.imputers.classes import LikelihoodImputer
 
 
-class Ordinal(LikelihoodMethod):
+class OrdinalImputer(LikelihoodImputer):
     """The parameters are the slopes, and then the cuts."""
 
     name = "ordinal"

@@ -1,15 +1,14 @@
 """Linear regression that keeps a column's shape: on a log scale if that fits better, with its residuals' own law."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.linalg import gram
-from nonresponse.methods.impute.imputers.shape import Holes, Method, Training
-from nonresponse.methods.impute.law import ErrorLaw
-from nonresponse.methods.impute.posterior import LinearDraw, draw_linear
+from nonresponse.methods.impute.draws.law import ErrorLaw
+from nonresponse.methods.impute.draws.parameters import LinearDraw, draw_linear
+from nonresponse.methods.impute.imputers.base import ColumnImputer, Holes, Training
 
 # How far a logarithm's origin may lie past the column's short end, as shares of the way from there to its mean.
 _ORIGINS = (0.01, 0.03, 0.1, 0.3, 1.0)
@@ -39,7 +38,7 @@ class Scale:
         return self.origin + self.unit * standard
 
 
-class Residual(Method):
+class ResidualImputer(ColumnImputer):
     """Draw sigma and the coefficients as the normal method does, then an error from the residuals' law.
 
     A chain chooses its scale once, from the observed rows.
@@ -48,8 +47,9 @@ class Residual(Method):
     name = "residual"
     parametric = bounded = warm = True
 
-    def __init__(self, training: Training, rng: np.random.Generator, previous: Self | None) -> None:
-        self.scale: Scale = previous.scale if previous else _best_scale(training)
+    def __init__(self, training: Training, rng: np.random.Generator) -> None:
+        previous = training.previous
+        self.scale: Scale = previous.scale if isinstance(previous, ResidualImputer) else _best_scale(training)
         self.at, weight = training.at, training.weights()
         self.line, residuals = _regress(
             training.predictors(), self.scale.forward(training.raw[training.rows]), weight, rng

@@ -7,10 +7,7 @@ import numpy as np
 
 from nonresponse.core.compiled import Array, Ints
 from nonresponse.errors import counted, listed
-from nonresponse.methods.impute.columns import Table, Variable
-
-# With more candidates than WIDE, each model keeps the best KEPT.
-WIDE, KEPT = 50, 25
+from nonresponse.methods.impute.setup.variables import Encoded, Variable
 
 _MOST_ROWS = 20_000
 _NEAR_DUPLICATE = 0.98
@@ -20,11 +17,11 @@ _BLOCK = 2**14
 class Links:
     """Pairwise summaries of the variables that vary. Correlations come from evenly spaced rows of large data."""
 
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self.variables = [variable for variable in table.variables.values() if not variable.constant]
+    def __init__(self, encoded: Encoded) -> None:
+        self.encoded = encoded
+        self.variables = [variable for variable in encoded.variables.values() if not variable.constant]
         self.number = {variable.name: number for number, variable in enumerate(self.variables)}
-        count = table.matrix.shape[1]
+        count = encoded.matrix.shape[1]
         self.seen = np.array([variable.values == variable.values for variable in self.variables]).reshape(-1, count)
         self.together = np.zeros((len(self.seen), len(self.seen)), dtype=bool)
         for start in range(0, count, _BLOCK):
@@ -48,7 +45,7 @@ class Links:
         places = [place for variable in self.variables for place in variable.places[: len(variable.centre)]]
         widths = np.array([len(variable.centre) for variable in self.variables])
         seen = np.repeat(self.seen[:, self.rows], widths, axis=0).astype(float)
-        return self.table.matrix[:, self.rows][places], seen, np.cumsum(widths) - widths
+        return self.encoded.matrix[:, self.rows][places], seen, np.cumsum(widths) - widths
 
     @cached_property
     def correlation(self) -> Array:
@@ -83,7 +80,7 @@ class Links:
         Where both are missing they would hold each other at their random starts, so the first cycle leaves them out.
         """
         own = self.number[name]
-        later = [other for other in others if self.number[other] > own and len(self.table.variables[other].holes)]
+        later = [other for other in others if self.number[other] > own and len(self.encoded.variables[other].holes)]
         return [other for other in later if self.correlation[own, self.number[other]] > _NEAR_DUPLICATE]
 
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nonresponse.core.compiled import Array, Ints, kernel
-from nonresponse.methods.impute.imputers.shape import Training
-from nonresponse.methods.impute.posterior import solve_linear
+from nonresponse.methods.impute.draws.parameters import solve_linear
+from nonresponse.methods.impute.imputers.base import Training
 
 # Bands hold equal shares of the holes, and are merged until each has enough donors.
 MOST_BANDS, LEAST_DONORS = 6, 30
@@ -39,11 +39,11 @@ class Bands:
     def of(cls, training: Training, fitted: Array, predictions: Array, rng: np.random.Generator) -> "Bands | None":
         """None if holes differ from donors only by chance. Otherwise the donors' `predictions` are corrected."""
         target, values, holes = training.target, training.values, training.target.variable.holes
-        if training.unseen is None or len(training.at) < 3 or len(training.rows) < 2 * LEAST_DONORS:
+        if not training.thorough or len(training.at) < 3 or len(training.rows) < 2 * LEAST_DONORS:
             return None
         weight = np.empty(0) if training.weight is None else training.weight
         share = weight[holes] if len(weight) else np.ones(len(holes))
-        sums, direction = training.unseen @ share, np.zeros(len(values))
+        sums, direction = training.holes.values @ share, np.zeros(len(values))
         normal = rng.standard_normal((MOST_BANDS, 3))
         if not _discriminate(training.crosses(), training.at, training.own, fitted, sums, len(holes), direction):
             return None

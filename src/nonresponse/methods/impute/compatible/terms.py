@@ -14,30 +14,28 @@ import numpy as np
 from nonresponse.core.compiled import Array
 from nonresponse.data.formula import Term, parse
 from nonresponse.errors import FormulaError
-from nonresponse.methods.impute.columns import Variable
+from nonresponse.methods.impute.setup.variables import Variable
 
 # These refuse, or mean nothing, outside the range that they were learned on.
 _SPLINES = ("bs(", "cr(", "cc(", "cs(")
 
-Columns = Mapping[Hashable, Array]
-
 
 @dataclass(frozen=True)
-class Factor:
-    """A column by itself, or else Python `code` over some columns, with what its transforms learned."""
+class Operand:
+    """One factor of a term: a bare column, or Python `code` over some columns, with the `state` that it learned."""
 
     variables: tuple[Variable, ...]
     code: str | None = None
     state: dict[str, Any] = field(default_factory=dict)
 
-    def rows(self, columns: Columns) -> Array:
+    def rows(self, columns: Mapping[Hashable, Array]) -> Array:
         if self.code is not None:
             return self._evaluate(columns)
         (variable,) = self.variables
         values = columns[variable.name]
         return values[None] if variable.levels is None else 1.0 * (values == variable.classes()[:, None])
 
-    def _evaluate(self, columns: Columns) -> Array:
+    def _evaluate(self, columns: Mapping[Hashable, Array]) -> Array:
         from formulaic.transforms import TRANSFORMS
         from formulaic.utils.stateful_transforms import stateful_eval
 
@@ -66,7 +64,7 @@ class Factor:
 class Product:
     """One term: every product of one row from each factor."""
 
-    factors: tuple[Factor, ...]
+    factors: tuple[Operand, ...]
     names: tuple[Hashable, ...]
 
     @classmethod
@@ -75,16 +73,16 @@ class Product:
         factors = []
         for factor in term.parsed.factors:
             if factor.eval_method.value == "lookup":
-                factors.append(Factor((by_text[factor.expr],)))
+                factors.append(Operand((by_text[factor.expr],)))
             elif factor.eval_method.value == "python" and not factor.expr.startswith("C("):
-                factors.append(Factor(tuple(by_text.values()), factor.expr))
+                factors.append(Operand(tuple(by_text.values()), factor.expr))
             elif factor.eval_method.value == "python":
                 if not (labelled := parse(f"~ {factor.expr}", term.variables).terms[0].as_labels):
                     raise FormulaError(f"For imputation, C() must hold one column, unlike `{factor.expr}`. Use I().")
-                factors.append(Factor(tuple(variables[name] for name in labelled)))
+                factors.append(Operand(tuple(variables[name] for name in labelled)))
         return cls(tuple(factors), term.variables)
 
-    def rows(self, columns: Columns) -> Array:
+    def rows(self, columns: Mapping[Hashable, Array]) -> Array:
         parts = (factor.rows(columns) for factor in self.factors)
         return reduce(lambda left, right: (left[:, None] * right).reshape(-1, right.shape[1]), parts)
 
@@ -106,5 +104,5 @@ def new_directions(known: Array, terms: Array) -> Array:
     return found[len(known) :]
 
 
-def stacked(products: Sequence[Product], columns: Columns, count: int) -> Array:
+def stacked(products: Sequence[Product], columns: Mapping[Hashable, Array], count: int) -> Array:
     return np.vstack([np.empty((0, count)), *(product.rows(columns) for product in products)])

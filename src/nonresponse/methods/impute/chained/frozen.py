@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,47 +11,48 @@ from nonresponse.data.dataset import Dataset, Source
 from nonresponse.data.filled import Filled
 from nonresponse.data.sampling import Sampling
 from nonresponse.errors import OptionError
-from nonresponse.methods.impute.chain import Chain, draw_shifted, start_values
-from nonresponse.methods.impute.columns import Table, Variable
-from nonresponse.methods.impute.imputers.shape import Holes, Method, Target
-from nonresponse.methods.impute.plan import make_plan
-from nonresponse.methods.impute.request import Request
+from nonresponse.methods.impute.chained.chain import Chain, draw_shifted
+from nonresponse.methods.impute.chained.plan import make_plan, selected_columns
+from nonresponse.methods.impute.imputers.base import ColumnImputer, Holes, Target
+from nonresponse.methods.impute.setup.options import ColumnOptions
+from nonresponse.methods.impute.setup.setup import Setup
+from nonresponse.methods.impute.setup.variables import Encoded, Variable
 
 
 @dataclass(frozen=True)
 class Frozen:
-    """One posterior draw of a model for every column, whether or not it had holes. `table` keeps no matrix."""
+    """One posterior draw of a model for every column, whether or not it had holes. `encoded` keeps no matrix."""
 
-    table: Table
-    models: list[tuple[Target, Method]]
+    encoded: Encoded
+    models: list[tuple[Target, ColumnImputer]]
     iterations: int
     seed: int
     notes: list[str]
 
     @classmethod
-    def fit(cls, source: Source, iterations: int, seed: int, **options: Any) -> "Frozen":
-        """`options` are a Request's."""
-        request = Request(source, Sampling("oim"), **options)
-        table = request.table(None, None)
-        plan = make_plan(request, table, every_column=True)
-        if any(target.method.selects for target in plan.targets) or any(v.flags for v in table.variables.values()):
+    def fit(
+        cls, source: Source, options: ColumnOptions, max_predictors: int | None, iterations: int, seed: int
+    ) -> "Frozen":
+        setup = Setup(source, Sampling("oim"), options, selected=selected_columns(options))
+        variables = setup.encoded.variables.values()
+        if any(variable.flags for variable in variables):
             raise OptionError("New rows cannot be filled by a selection model, or around cells that do not apply.")
+        plan = make_plan(setup, iterations, max_predictors, every_column=True)
         chain = Chain(plan, stream(seed, 0), keep_models=True)
-        has_holes = any(len(variable.holes) for variable in table.variables.values())
-        for cycle in range(iterations if has_holes else 1):
+        for cycle in range(iterations if any(len(variable.holes) for variable in variables) else 1):
             chain.cycle(first=cycle == 0 and iterations > 1)
         models = [(target, chain.models[target.name]) for target in plan.targets]
-        notes = request.notes + [f"`{name}` is passed through: {reason}." for name, reason in request.passed.items()]
-        return cls(replace(table, matrix=table.matrix[:, :0].copy()), models, iterations, seed, notes)
+        notes = setup.notes + [f"`{name}` is passed through: {reason}." for name, reason in setup.passed.items()]
+        return cls(replace(setup.encoded, matrix=setup.encoded.matrix[:, :0].copy()), models, iterations, seed, notes)
 
     def fill(self, dataset: Dataset) -> Mapping[Hashable, Filled]:
-        rng, variables = stream(self.seed, 1), self.table.variables
+        rng, variables = stream(self.seed, 1), self.encoded.variables
         columns = {name: _values(dataset, variable) for name, variable in variables.items()}
         holes = {name: np.flatnonzero(np.isnan(values)) for name, values in columns.items()}
         for name, rows in holes.items():
-            columns[name][rows] = start_values(variables[name], len(rows), rng)
-        matrix = np.empty((len(self.table.matrix), len(dataset)))
-        self.table.lay_out(columns, matrix)
+            columns[name][rows] = variables[name].sample(len(rows), rng)
+        matrix = np.empty((len(self.encoded.matrix), len(dataset)))
+        self.encoded.lay_out(columns, matrix)
         for _ in range(self.iterations):
             for target, model in self.models:
                 if len(rows := holes[target.name]):

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from nonresponse.core.compiled import Array
-from nonresponse.methods.impute.imputers.normal import truncated
+from nonresponse.methods.impute.draws.uniform import truncated
 
 # Jarque and Bera's statistic, which large normal samples pass once in a thousand times.
 _PLAINLY_NOT_NORMAL = 13.8

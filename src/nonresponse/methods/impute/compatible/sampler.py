@@ -9,17 +9,17 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from scipy.special import pdtr, pdtrik
 
 from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.linalg import gram
 from nonresponse.data.rows import Block
-from nonresponse.methods.impute.columns import Table, Variable, effective
-from nonresponse.methods.impute.imputers.shape import Target, split, uniforms
-from nonresponse.methods.impute.law import ErrorLaw
-from nonresponse.methods.impute.posterior import draw_linear, draw_posterior, weak_prior
-from nonresponse.methods.impute.substantive import Analysis, filled_at_random
-from nonresponse.methods.impute.terms import stacked
+from nonresponse.methods.impute.compatible.substantive import Substantive, filled_at_random
+from nonresponse.methods.impute.compatible.terms import stacked
+from nonresponse.methods.impute.draws.law import ErrorLaw
+from nonresponse.methods.impute.draws.parameters import draw_linear, draw_posterior, weak_prior
+from nonresponse.methods.impute.draws.uniform import poisson, split, uniforms
+from nonresponse.methods.impute.imputers.base import Target
+from nonresponse.methods.impute.setup.variables import Encoded, Variable
 
 PROPOSALS = 24
 _BATCH_CELLS = 2**17
@@ -30,10 +30,10 @@ _LEAST_SIGMA = 0.02
 class OutcomeModel:
     """One chain's analysis model. `columns` are the formula's predictors as the chain has completed them."""
 
-    def __init__(self, analysis: Analysis, table: Table) -> None:
-        self.analysis, self.weight = analysis, table.weight
+    def __init__(self, analysis: Substantive, encoded: Encoded) -> None:
+        self.analysis, self.encoded = analysis, encoded
         names = dict.fromkeys(name for product in analysis.products for name in product.names)
-        self.columns = {name: filled_at_random(table.variables[name]) for name in names}
+        self.columns = {name: filled_at_random(encoded.variables[name]) for name in names}
         self.is_fitted = np.zeros(len(analysis.response), dtype=bool)
         self.is_fitted[analysis.rows] = True
         self.mode: Array | None = None
@@ -74,8 +74,8 @@ class OutcomeModel:
         forms = np.eye(analysis.width)[analysis.auxiliary]
         if not len(forms):
             return forms
-        size, unit = effective(self.weight, np.arange(count))
-        cross = gram(self.regressors, self.weight) * unit
+        size, unit = self.encoded.effective(np.arange(count))
+        cross = gram(self.regressors, self.encoded.weight) * unit
         given = np.delete(np.arange(analysis.width), analysis.auxiliary)
         for number, own in enumerate(analysis.auxiliary.tolist()):
             line = draw_linear(cross, np.append(given, analysis.auxiliary[:number]), own, size, rng)
@@ -92,7 +92,8 @@ class OutcomeModel:
         """
         holes = target.variable.holes
         weigh, each = self._weigher(target.variable, current, rng), np.arange(len(holes))
-        tilted = target.classes is not None and bool(np.any(target.shift))
+        tilted = target.imputer.by_class and bool(np.any(target.shift))
+        # The leading value of each hole and its score, in a row without the tilt and a row with it.
         best, top = np.tile(current, (2, 1)), np.full((2, len(holes)), -np.inf)
         batch = int(np.clip(_BATCH_CELLS // len(holes), 1, PROPOSALS))
         for first in range(0, PROPOSALS, batch):
@@ -102,7 +103,7 @@ class OutcomeModel:
             score -= np.log(-np.log(uniforms(rng, *score.shape)))  # The largest Gumbel-perturbed score is a draw.
             for version in range(1 + tilted):
                 if version:
-                    score += np.asarray(target.shift)[np.searchsorted(np.asarray(target.classes), values)]
+                    score += np.asarray(target.shift)[np.searchsorted(target.variable.classes(), values)]
                 winner = score.argmax(axis=0)
                 better = score[winner, each] > top[version]
                 best[version, better], top[version, better] = values[winner, each][better], score[winner, each][better]
@@ -111,12 +112,14 @@ class OutcomeModel:
     def _weigher(self, variable: Variable, current: Array, rng: np.random.Generator) -> Callable[[Array], Array]:
         """The log-likelihood of rows of values for a variable's holes, from how they change the inputs."""
         analysis, holes = self.analysis, variable.holes
-        first, linear = int(np.searchsorted(analysis.places, variable.start)), len(analysis.places)
+        # The inputs that move with the variable: its own span, and the products that read it.
+        first = int(np.searchsorted(analysis.places, variable.start))
         products, moved = [], list(range(first, first + len(variable.centre)))
         for product, span in zip(analysis.products, analysis.spans, strict=True):
             if variable.name in product.names:
                 products.append(product)
-                moved += range(linear + span.start, linear + span.stop)
+                moved += range(span.start, span.stop)
+        # A change c in those inputs costs the auxiliary columns c'pull + c'bend c / 2 of log-likelihood.
         forms = self._auxiliary_residuals(rng)
         effects = forms @ analysis.mixing[:, moved]
         pull, bend = effects.T @ (forms @ self.regressors[:, holes]), effects.T @ effects
@@ -156,7 +159,7 @@ class OutcomeModel:
         index, (uniform, spare) = self.index[outcome.holes], split(uniforms(rng, len(outcome.holes)))
         if family:
             mean = family.mean(np.minimum(index + analysis.shift, 25))
-            drawn = (uniform > 1 - mean).astype(float) if family.binary else _poisson_quantile(uniform, mean)
+            drawn = (uniform > 1 - mean).astype(float) if family.binary else poisson(mean, uniform)
             return self._lend(drawn, spare) if analysis.computed else drawn
         if analysis.computed:
             return self._lend(index + self.sigma * self.law.quantile(uniform), spare) + analysis.shift
@@ -174,9 +177,3 @@ class OutcomeModel:
         nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, drawn)]
         first, stop = np.searchsorted(known, nearest), np.searchsorted(known, nearest, "right")
         return outcome.values[donors[first + (uniform * (stop - first)).astype(int)]]
-
-
-def _poisson_quantile(uniform: Array, mean: Array) -> Array:
-    mean = np.maximum(mean, 1e-12)
-    above = np.ceil(pdtrik(uniform, mean))
-    return np.where((above > 0) & (pdtr(np.maximum(above - 1, 0), mean) >= uniform), above - 1, above)

@@ -1,0 +1,1 @@
+"""Random draws of parameters and errors, on plain arrays."""

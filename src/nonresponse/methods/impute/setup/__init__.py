@@ -1,0 +1,1 @@
+"""Before any chain runs: the options, the columns that take part, and their standardised matrix."""

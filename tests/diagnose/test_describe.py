@@ -81,6 +81,7 @@ RNG = np.random.default_rng(0)
         (["yes", "no", "NA", " ", "Don't know"], [" ", "Don't know", "NA"]),
         (pd.Categorical([1, 2, 3, 99]), [99]),
         (pd.to_datetime(["1900-01-01", "2020-05-01"]), ["1900-01-01"]),
+        ([b"\xff", b"ok"], []),
         (list(range(100)), []),
         (list(range(1, 10)), []),
         (list(range(-3, 4)), []),

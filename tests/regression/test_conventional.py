@@ -232,7 +232,10 @@ def test_rows_of_zero_weight_give_no_level_and_are_never_read(method):
     data.loc[:19, ["g", "size"]] = "elsewhere", 0
     data.loc[20:39, "size"] = np.nan
     formula, options = "y ~ a + g + log(size)", {"weights": "w", **quick(method)}
-    assert_same_fit(nr.regress(formula, data, method, **options), nr.regress(formula, data[40:], method, **options))
+    fit = nr.regress(formula, data, method, **options)
+    assert_same_fit(fit, nr.regress(formula, data[40:], method, **options))
+    if method == "dummy":
+        assert fit.dropped == {"the outcome is missing": data.y.isna().sum(), "zero weight": data.y[:40].count()}
 
 
 @pytest.mark.parametrize("method", ["fiml", "pairwise"])

@@ -50,7 +50,7 @@ METHODS = {
     ),
     "mi": Method(
         "multiple imputation",
-        "regress:_mi",
+        "impute.analysis:by_imputation",
         ("auxiliary", "m", "iterations"),
         "values are missing at random, and the imputation models are right",
         seeded=True,
@@ -193,7 +193,7 @@ def regress(
     source = open_source(data)
     equation = parse(formula, source.names)
     equation.left()  # Refuses a formula with no outcome.
-    fit = chosen.function(Request(formula, data, equation, source, family, options, chosen.title), **given)
+    fit = chosen.function(Request(formula, equation, source, family, options, chosen.title), **given)
     fit.assumption = fit.assumption or chosen.assumption
     return fit
 
@@ -203,19 +203,3 @@ def _fiml(request: Request, auxiliary: Sequence[Hashable] = (), max_iterations: 
 
     request.check_apart("auxiliary", auxiliary)
     return fiml(request.equation, request.source, request.sampling(), auxiliary, max_iterations)
-
-
-def _mi(
-    request: Request, auxiliary: Sequence[Hashable] = (), m: int | None = None, iterations: int | None = None
-) -> Fit:
-    from nonresponse.methods.impute.analysis import regress_mi
-
-    return regress_mi(
-        request.formula,
-        request.data,
-        family=request.family_name,
-        auxiliary=list(auxiliary),
-        m=m,
-        iterations=iterations,
-        options=request.options,
-    )

@@ -22,10 +22,9 @@ from nonresponse.results.fit import Fit
 
 @dataclass(frozen=True)
 class Request:
-    """A regression to fit. `formula` and `data` are as the user gave them, and `title` is the method in words."""
+    """A regression to fit. `formula` is as the user gave it, and `title` is the method in words."""
 
     formula: FormulaLike
-    data: Any
     equation: Equation
     source: Source
     family_name: str

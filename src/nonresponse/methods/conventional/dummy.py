@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.chunks import Chunks
-from nonresponse.core.compiled import Array
+from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.linalg import gram
 from nonresponse.data.dataset import Categories, Dataset, Source
-from nonresponse.data.design import Design, Where
+from nonresponse.data.design import Column, Design, Where
 from nonresponse.data.formula import Equation, Term
 from nonresponse.data.holes import check_complete_rows, incomplete
 from nonresponse.data.rows import Sample, group_gram
@@ -37,7 +37,7 @@ def dummy(request: Request, max_iterations: int | None = None) -> Fit:
     datasets = datasets.map(adjustment.apply).keep()
     widened = replace(equation, terms=(*equation.terms, *map(Term.column, adjustment.indicators)))
     model = Regression.learn(widened, request.family, datasets, used)
-    sample = Sample.of(model_rows(datasets, sampling, model.rows, used), model.names)
+    sample = Sample.of(model_rows(datasets, sampling, _rows, model, used), model.names)
     estimate = model.estimate(sample, max_iterations=max_iterations)
     if sampling.resamples:
         refit = partial(_refit, model, estimate.coefficients, len(adjustment.indicators))
@@ -55,6 +55,12 @@ def dummy(request: Request, max_iterations: int | None = None) -> Fit:
     fitted = estimate.equation, estimate.coefficients, variance.matrix, model.family
     fit.predictor = _Predictor(source.narrowed(equation.predictors), equation.predictors, adjustment, fitted)
     return fit
+
+
+def _rows(dataset: Dataset, model: Regression, used: Where) -> tuple[list[Column], Ints, Array | None]:
+    """Only the outcome decides the group: a predictor keeps its holes if they all lie in rows of zero weight."""
+    columns, _, response = model.rows(dataset, used)
+    return columns, dataset.complete(model.response.equation.variables).astype(np.int8) - 1, response
 
 
 @dataclass(frozen=True)

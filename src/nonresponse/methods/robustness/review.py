@@ -11,7 +11,8 @@ from nonresponse.errors import NonresponseError, counted
 from nonresponse.methods.diagnose.describe import Description, describe
 from nonresponse.methods.diagnose.mcar import mcar_test
 from nonresponse.methods.diagnose.missingness import missingness_model
-from nonresponse.methods.robustness.compare import ROWS, Comparison, compare_methods, method_names
+from nonresponse.methods.robustness.compare import compare_methods
+from nonresponse.methods.robustness.comparison import ROWS, Comparison, method_names
 from nonresponse.methods.robustness.curve import Sensitivity
 from nonresponse.methods.robustness.departures import Correlations, pattern_mixture
 from nonresponse.methods.robustness.sensitivity import follow
@@ -57,7 +58,7 @@ class Review:
 
         frame, holes = study.data.frame, study.holes()
         names = [*study.equation.variables, *study.auxiliary]
-        complete = [name for name in names if study.is_complete(name)]
+        complete = [name for name in names if study.is_complete(name) and name not in holes]
         numeric = [name for name in names if not isinstance(study.data.column(name), Categories)]
         options = options | Inference(replications=options.get("replications") or _REPLICATIONS)
         comparison = compare_methods(study, list(ROWS), term, None, m, alpha, options)
@@ -68,12 +69,13 @@ class Review:
             for name in list(holes)[:_MODELLED_COLUMNS]
             if complete
         }
-        weighable = holes and complete and "ipw" in comparison.fits
+        weights = None
+        if holes and complete and "ipw" in comparison.fits:
+            weights = attempt("The weights", response_weights, frame, list(holes), complete, **study.weighting)
 
         def vary() -> Sensitivity:
-            departure = (
-                Correlations.of(study) if "heckman" in comparison.fits else pattern_mixture(study, None, None, m)
-            )
+            has_selection = "heckman" in comparison.fits
+            departure = Correlations.of(study) if has_selection else pattern_mixture(study, None, None, m)
             return follow(study, departure, None, comparison.term, 0.0, alpha, None, options.get("progress"))
 
         return cls(
@@ -82,9 +84,7 @@ class Review:
             describe(frame[study.applies], names),
             attempt("Little's test", mcar_test, frame, numeric) if holes else None,
             {name: fit for name, fit in models.items() if fit},
-            attempt("The weights", response_weights, frame, list(holes), complete, **study.weighting)
-            if weighable
-            else None,
+            weights,
             comparison,
             attempt("The sensitivity analysis", vary) if holes else None,
             skipped,

@@ -25,7 +25,10 @@ from nonresponse.results.fit import Fit
 
 @dataclass(frozen=True)
 class Study:
-    """`original` holds the data as given. In `data`, the outcome is blank where an indicator rules it out."""
+    """`original` holds the data as given. In `data`, the outcome is blank where an indicator rules it out.
+
+    `population` marks the rows that have a weight, and to which the model applies. `sampling` holds keywords.
+    """
 
     formula: FormulaLike
     equation: Equation
@@ -36,7 +39,7 @@ class Study:
     original: Source
     data: Dataset
     sampling: dict[str, Any]
-    has_weight: Mask
+    population: Mask
     seed: int
     notes: list[str]
     _baselines: dict[int, Imputations] = field(default_factory=dict)
@@ -64,24 +67,31 @@ class Study:
             check_unused("no `selection`", selected=selected)
         given: Any = {name: options.get(name) for name in ("weights", "cluster", "design")}
         sampling = Sampling.resolve(source, given)
-        named = {"cluster": sampling.cluster, "design": sampling.survey}
-        named |= {} if sampling.survey else {"weights": sampling.weights}
         chooser = None if selection is None else parse(selection, source.names)
         names = [*equation.variables, *extra, *more, *sampling.columns, *(chooser.variables if chooser else [])]
         dataset, notes = Dataset(source.frame(names)), list[str]()
         for name in names:  # A column that cannot be read is the user's error, not one method's refusal.
             dataset.column(name)
         if chooser and chooser.response:
-            dataset, notes = _without_unselected_outcomes(dataset, equation, chooser, selected)
+            dataset, notes = _without_unselected_outcomes(dataset, equation, chooser, selected, sampling)
         else:
             check_unused("a `selection` that has no indicator", selected=selected)
-        if apart := int((~applicable(dataset, equation.variables)).sum()):
+        applies = applicable(dataset, equation.variables)
+        if apart := int((~applies).sum()):
             notes.append(f"{counted(apart)} in which a variable does not apply count only in Heckman's model.")
-        sampled = {name: value for name, value in named.items() if value is not None}
-        seed = choose_seed(options.get("seed"))
-        weighted = sampling.has_weight(dataset)
         return cls(
-            formula, equation, family, extra, selection, selected, source, dataset, sampled, weighted, seed, notes
+            formula=formula,
+            equation=equation,
+            family=family,
+            auxiliary=extra,
+            selection=selection,
+            selected=selected,
+            original=source,
+            data=dataset,
+            sampling=_keywords(sampling),
+            population=applies & sampling.has_weight(dataset),
+            seed=choose_seed(options.get("seed")),
+            notes=notes,
         )
 
     @property
@@ -105,7 +115,7 @@ class Study:
         return applicable(self.data, self.equation.variables)
 
     def is_complete(self, name: Hashable) -> bool:
-        return bool(self.data.observed(name)[self.applies & self.has_weight].all())
+        return bool(self.data.observed(name)[self.population].all())
 
     def holes(self) -> dict[Hashable, int]:
         """The count of holes in each of the model's columns that has any, most first."""
@@ -138,11 +148,20 @@ class Study:
         return heckman(self.formula, self.selection, self.original, **given)
 
 
+def _keywords(sampling: Sampling) -> dict[str, Any]:
+    """The options that give this sampling again, with any arrays of the user's now named as columns."""
+    named = (
+        {"design": sampling.survey} if sampling.survey else {"weights": sampling.weights, "cluster": sampling.cluster}
+    )
+    return {name: value for name, value in named.items() if value is not None}
+
+
 def _without_unselected_outcomes(
-    dataset: Dataset, equation: Equation, selection: Equation, selected: Any
+    dataset: Dataset, equation: Equation, selection: Equation, selected: Any, sampling: Sampling
 ) -> tuple[Dataset, list[str]]:
     """Blank the outcome where the indicator rules it out, such as a wage of 0 for those who do not work."""
-    indicator = Indicator.learn({SELECTED: equation}, selection, selection.predictors, selected, Chunks([dataset]))
+    sides, datasets = {SELECTED: equation}, Chunks[Dataset]([dataset])
+    indicator = Indicator.learn(sides, selection, selection.predictors, selected, datasets, sampling.has_weight)
     unseen, outcome = indicator.values(dataset) == 0, equation.left().variables
     hidden = int((unseen & dataset.complete(outcome)).sum())
     if not hidden:

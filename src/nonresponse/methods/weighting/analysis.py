@@ -61,10 +61,8 @@ def _fit(
     datasets = source.datasets([*equation.variables, *named, *auxiliary, *sampling.columns])
     check_complete_rows(datasets, equation.variables, len(equation.terms) + equation.intercept + 1)
     holed = list(who.holes(datasets, equation.variables))
-    observed_terms = [
-        term for term in (*equation.left().terms, *equation.terms) if not set(term.variables) & set(holed)
-    ]
-    responding = responding or Equation(None, (*observed_terms, *extra))
+    unholed = [term for term in (*equation.left().terms, *equation.terms) if not set(term.variables) & set(holed)]
+    responding = responding or Equation(None, (*unholed, *extra))
     if augmented and holed:
         _check_family(request, holed)
         # The auxiliaries reach the working model through the default response model, or else directly.

@@ -34,7 +34,7 @@ class ResponseWeights(Result):
     weights : pandas.Series
         For each row of the data, in order: its sampling weight times 1/p if it responds, and otherwise 0.
     probabilities : pandas.Series
-        Each row's fitted probability p of responding; NaN for a row of zero weight, or that does not apply.
+        Each row's fitted probability p of responding; NaN for a row of zero weight or marked not applicable.
     nobs, respondents, trimmed : int
     effective_n : float
         Kish's effective sample size: the square of the weights' sum, over the sum of their squares.

@@ -125,3 +125,16 @@ def test_a_transform_learned_on_imputations_keeps_the_scale_of_one_data_set(data
         pooled, np.mean([nr.regress("y ~ poly(c, 2)", one).params for one in imputations], axis=0)
     )
     assert np.isfinite(imputations.fit("y ~ bs(a, df=4)").bse).all()
+
+
+def test_a_column_named_like_a_python_keyword_works_inside_a_call():
+    data = holed_sample(1).assign(k=np.arange(300) % 3)
+    want = nr.regress("y ~ center(a) + C(k) + (b + c)", data, "listwise")
+    renamed = data.rename(columns={"a": "in", "k": "class", "b": "if"})
+    got = nr.regress("y ~ center(`in`) + C(`class`) + (`if` + c)", renamed, "listwise")
+    assert got.params.tolist() == pytest.approx(want.params.tolist()) and "if" in got.terms
+
+
+def test_bytes_that_are_not_utf8_are_labels():
+    data = holed_sample(1).assign(g=[b"caf\xe9", b"tea", None] * 100)
+    assert len(nr.regress("y ~ g", data, "listwise").params) == 2

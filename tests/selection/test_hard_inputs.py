@@ -181,3 +181,18 @@ def test_a_level_found_only_in_rows_of_zero_weight_is_no_level(data):
         assert_same_fit(weighted, fit(inside, cov="robust"), 1e-6)
         assert weighted.dropped == {"zero weight": len(data) - len(inside)}
         assert_same_fit(weighted.margins("probability"), fit(inside, cov="robust").margins("probability"), 1e-5)
+
+
+def test_the_outcome_is_no_term_of_selection(data):
+    with pytest.raises(nr.FormulaError, match="outcome `both` cannot be a term of selection"):
+        nr.heckman("log(both + 9) ~ x1", "s ~ z + both", data)
+
+
+def test_refusals_name_the_outcome_the_base_level_and_the_weight(data):
+    with pytest.raises(nr.IdentificationError, match="`y` is constant in the outcome equation's selected rows"):
+        nr.heckman(*FORMULAS, data.assign(y=2.0))
+    g = np.where((data.s == 0) & (data.index < 100), "a", np.resize(["b", "c", "d"], len(data)))
+    with pytest.raises(nr.IdentificationError, match="base level of `g` is absent from the outcome equation's"):
+        nr.heckman("y ~ x1 + g", "s ~ x1 + z", data.assign(g=g))
+    with pytest.raises(nr.IdentificationError, match="No selected row.*weight `w` above 0"):
+        nr.heckman(*FORMULAS, data.assign(w=1 - data.s), weights="w")

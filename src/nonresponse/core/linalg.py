@@ -55,6 +55,13 @@ def gram(values: Array, weight: Array | None = None) -> Array:
     return out
 
 
+def bordered(matrix: Array, corner: float = 0.0) -> Array:
+    """With one more row and column, of zeros but for the corner."""
+    out = np.zeros((matrix.shape[0] + 1, matrix.shape[1] + 1))
+    out[:-1, :-1], out[-1, -1] = matrix, corner
+    return out
+
+
 def cholesky(matrix: Array) -> Array | None:
     """The lower Cholesky factor, or None if the matrix is not positive definite."""
     factor, failed = lapack.dpotrf(matrix, lower=True)

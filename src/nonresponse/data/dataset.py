@@ -67,7 +67,7 @@ def decode(series: pd.Series) -> Array | Categories:
     kind = infer_dtype(levels.to_numpy(object))
     if kind in _NUMBERS or all(isinstance(level, int | float | np.number | np.bool_) for level in levels):
         return np.append(levels.to_numpy(object).astype(float), np.nan)[codes]
-    order = levels.argsort() if kind == "string" or kind in _DATES else levels.astype(str).argsort()
+    order = levels.argsort() if kind == "string" or kind in _DATES else levels.map(str).argsort()
     return Categories(np.append(np.argsort(order), -1)[codes], levels[order], "date" if kind in _DATES else "text")
 
 
@@ -304,5 +304,5 @@ def name_list(names: Any) -> list[Hashable]:
 
 def stray_text(levels: pd.Index) -> list[object]:
     """Among labels that are mostly numbers, those that are not."""
-    is_number = pd.notna(pd.to_numeric(levels.astype(str), errors="coerce"))
+    is_number = pd.notna(pd.to_numeric(levels.map(str), errors="coerce"))
     return list(levels[~is_number]) if is_number.mean() > 0.5 else []

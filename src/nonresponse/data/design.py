@@ -183,7 +183,7 @@ def _check_factor(name: Hashable, levels: pd.Index, kind: str | None) -> None:
         raise DataError(
             f"`{name}` holds numbers and also the text {listed(stray, 3)}. Recode that, or write C({name})."
         )
-    if kind == "text" and levels.astype(str).str.fullmatch(r"\s*-?\d*\.\d+\s*").mean() > 0.5:
+    if kind == "text" and levels.map(str).str.fullmatch(r"\s*-?\d*\.\d+\s*").mean() > 0.5:
         raise DataError(f"`{name}` holds numbers stored as text. Convert it to numbers, or write C({name}).")
     if len(levels) == 1:
         raise IdentificationError(f"`{name}` is constant (`{levels[0]}`) in the rows used. Leave it out of the model.")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from keyword import iskeyword
 from typing import Any
 
 from nonresponse.data.dataset import check_names, name_list
@@ -116,7 +117,8 @@ def _parse_text(text: str, columns: tuple[Hashable, ...]) -> Equation:
 
     by_text = {str(name): name for name in columns}
     try:
-        parsed = Formula(_from_r(text, by_text), _context={"__formulaic_variables_available__": list(by_text)})
+        spelled = _without_keywords(_from_r(text, by_text))
+        parsed = Formula(spelled, _context={"__formulaic_variables_available__": list(by_text)})
         left, right = ([], parsed) if isinstance(parsed, SimpleFormula) else (parsed.lhs, parsed.rhs)
     except Exception as error:  # The parser raises its own errors and Python's.
         raise FormulaError(f'Cannot read the formula "{text}": {str(error).splitlines()[0]}') from None
@@ -141,6 +143,19 @@ def _from_r(text: str, columns: dict[str, Hashable]) -> str:
         _DOTTED.sub(lambda name: f"`{name[0]}`" if name[0] in columns else name[0], piece).replace("^", "**")
         for piece in pieces[::2]
     ]
+    return "".join(pieces)
+
+
+def _without_keywords(text: str) -> str:
+    """Inside a call, formulaic drops the backticks of a name such as `class` and hands Python a keyword."""
+    pieces, in_call = re.split(r"""(`[^`]*`|"[^"]*"|'[^']*'|\w*\(|\))""", text), [False]
+    for at, piece in enumerate(pieces):
+        if piece.endswith("("):
+            in_call.append(in_call[-1] or piece != "(")
+        elif piece == ")" and len(in_call) > 1:
+            in_call.pop()
+        elif in_call[-1] and piece.startswith("`") and iskeyword(piece[1:-1]):
+            pieces[at] = f"Q({piece[1:-1]!r})"
     return "".join(pieces)
 
 

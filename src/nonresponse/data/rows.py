@@ -211,6 +211,9 @@ def check_rank(cross: Array, labels: Sequence[Hashable], rows: int, place: str =
     names = [labels[i] for i in found.tolist() if labels[i] != "Intercept"]
     if len(names) == 1:
         raise IdentificationError(f"`{names[0]}` is constant in {place}. Leave it out, or merge an empty level.")
+    factors = {str(name).partition("[T.")[0] for name in names}
+    if len(factors) == 1 and "[T." in str(names[0]):
+        raise IdentificationError(f"The base level of `{factors.pop()}` is absent from {place}. Merge it with another.")
     remedy = "Leave one of them out"
     if any(mark in str(name) for name in names for mark in (":", "*")):  # Rounding alone can do it to a product.
         remedy += ", or center() a column that lies far from zero"

@@ -63,6 +63,11 @@ class Linear:
         restored[0] += self.shift
         return restored
 
+    def regress(self, cross: Array, rows: int, place: str = "the rows used") -> "LeastSquares":
+        """Least squares, given the cross-products of v over `rows` rows."""
+        outcome = self.design.equation.left().terms[0].name
+        return least_squares(cross, self.basis, self.target, self.labels, rows, place, outcome)
+
     def terms(self, dataset: Dataset) -> Array:
         """The standardised terms (one a row) of new data."""
         values = self.design.matrix(dataset)
@@ -82,11 +87,17 @@ class LeastSquares:
 
 
 def least_squares(
-    cross: Array, basis: Array, target: Array, labels: Sequence[Hashable], rows: int, place: str = "the rows used"
+    cross: Array,
+    basis: Array,
+    target: Array,
+    labels: Sequence[Hashable],
+    rows: int,
+    place: str = "the rows used",
+    outcome: Hashable = "the outcome",
 ) -> LeastSquares:
     """Regress `target @ v` on `basis.T @ v`, given the cross-products of v. Refuses collinearity and a perfect fit."""
     if rows <= len(labels):
-        raise IdentificationError(f"There are too few of {place}: {counted(rows)} for {listed(labels)} and a variance.")
+        raise IdentificationError(f"There are too few of {place}: {counted(rows)} for a variance and {listed(labels)}.")
     normal = basis.T @ cross @ basis
     check_rank(normal, labels, rows, place)
     bread = inverse(normal)
@@ -96,7 +107,7 @@ def least_squares(
     if squares <= COLLINEAR * float(target @ cross @ target):
         used = [label for label, b in zip(labels, coefficients, strict=True) if abs(b) > 1e-6 and label != "Intercept"]
         cause = f"an exact function of {listed(used)}" if used else "constant"
-        raise IdentificationError(f"The outcome is {cause} in {place}, so there is no error to model.")
+        raise IdentificationError(f"`{outcome}` is {cause} in {place}, so there is no error to model.")
     return LeastSquares(coefficients, residual, squares, bread)
 
 

@@ -20,7 +20,7 @@ from nonresponse.data.sampling import Sampling
 from nonresponse.errors import DataError
 from nonresponse.models import discrete
 from nonresponse.models.families import Family
-from nonresponse.models.linear import Linear, least_squares
+from nonresponse.models.linear import Linear
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ class Regression:
         cross = blocks.sum(group_gram, [0], len(equation.basis) - 1)
         total = float(cross[0, 0])
         if self.family is None:
-            solved = least_squares(cross, equation.basis, equation.target, equation.labels, sample.nobs)
+            solved = equation.regress(cross, sample.nobs)
             sigma2 = equation.unit**2 * solved.squares / total
             llf = -0.5 * total * sample.weight_unit * (math.log(2 * math.pi * sigma2) + 1)
             return Estimate(

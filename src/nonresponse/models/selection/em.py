@@ -11,11 +11,10 @@ import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.em import accelerate
-from nonresponse.core.linalg import solve
+from nonresponse.core.linalg import bordered, solve
 from nonresponse.core.tails import LOG_SQRT_2PI
 from nonresponse.data.rows import Blocks, group_gram
 from nonresponse.models.families import PROBIT
-from nonresponse.models.selection.first_step import bordered
 from nonresponse.models.selection.indicator import SELECTED, SELECTED_UNSEEN, UNSELECTED
 from nonresponse.models.selection.likelihood import BOUNDARY
 from nonresponse.models.selection.model import Selection

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from nonresponse.core.compiled import Array
-from nonresponse.core.linalg import dependent_set
+from nonresponse.core.linalg import bordered, dependent_set
 from nonresponse.core.newton import Optimum, maximize
 from nonresponse.data.rows import Blocks, check_rank, group_gram
 from nonresponse.errors import ConvergenceError, IdentificationError, NonresponseError, counted, listed
@@ -78,13 +78,6 @@ def settle_linear_link(problem: Problem, link: Link) -> tuple[Link, dict[str, in
 def _outside(blocks: Blocks, coefficients: Array) -> Array:
     index = np.concatenate([coefficients @ block.values[: len(coefficients)] for block in blocks])
     return np.array([np.count_nonzero(index < -1e-9), np.count_nonzero(index > 1 + 1e-9)])
-
-
-def bordered(matrix: Array, corner: float = 0.0) -> Array:
-    """With one more row and column, of zeros but for the corner."""
-    out = np.zeros((matrix.shape[0] + 1, matrix.shape[1] + 1))
-    out[:-1, :-1], out[-1, -1] = matrix, corner
-    return out
 
 
 def with_mills(problem: Problem, name: str, products: Array) -> tuple[Array, Array]:

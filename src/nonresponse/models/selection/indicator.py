@@ -9,11 +9,10 @@ import numpy as np
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.data.dataset import Categories, Dataset
-from nonresponse.data.design import Design
+from nonresponse.data.design import Design, Where
 from nonresponse.data.formula import Equation
 from nonresponse.data.rows import ZERO_WEIGHT
-from nonresponse.data.sampling import Sampling
-from nonresponse.errors import DataError, IdentificationError, check_unused, counted, listed
+from nonresponse.errors import DataError, FormulaError, IdentificationError, check_unused, counted, listed
 
 # Groups of rows. A row whose outcome equation is incomplete still tells about selection.
 UNSELECTED, SELECTED, SELECTED_UNSEEN, UNSELECTED_UNSEEN = 0, 1, 2, 3
@@ -42,7 +41,7 @@ class Indicator:
     unseen: dict[int, int]
     computed: Design | None
     selected: Any
-    sampling: Sampling
+    has_weight: Where
 
     @classmethod
     def learn(
@@ -51,10 +50,11 @@ class Indicator:
         selection: Equation,
         needed: list[Hashable],
         selected: Any,
-        sampling: Sampling,
         datasets: Chunks[Dataset],
+        has_weight: Where = None,
     ) -> "Indicator":
         """Refuses data in which either side is empty."""
+        _check_roles(outcomes, selection)
         computed = None
         if selection.response is None:
             check_unused("a selection formula that has no indicator", selected=selected)
@@ -64,7 +64,7 @@ class Indicator:
         # Where one equation serves both sides, selection is a treatment and has nothing to do with being observed.
         shared = outcomes.get(UNSELECTED) is outcomes[SELECTED]
         unseen = dict.fromkeys(outcomes, _INCOMPLETE) if shared else _UNSEEN
-        indicator = cls(outcomes, selection, needed, unseen, computed, selected, sampling)
+        indicator = cls(outcomes, selection, needed, unseen, computed, selected, has_weight)
         tally = datasets.sum(indicator._tally)
         for side, kept, lost in (("selected", tally[3], tally[1]), ("unselected", tally[2], tally[0])):
             if not kept:
@@ -105,8 +105,8 @@ class Indicator:
         lost = ~dataset.complete(self.needed)
         group[lost] = np.where(chosen[lost], _SELECTED_LOST, _UNSELECTED_LOST)
         group[values != values] = _UNKNOWN
-        if self.sampling.weights is not None:
-            group[~self.sampling.has_weight(dataset) & (group >= 0)] = ZERO_WEIGHT
+        if self.has_weight:
+            group[~self.has_weight(dataset) & (group >= 0)] = ZERO_WEIGHT
         return group
 
     def kept(self, dataset: Dataset) -> Mask:
@@ -138,8 +138,9 @@ class Indicator:
         response = self.selection.response
         if response is not None:
             values = listed(datasets.first().categories(response.variables[0]).present())
+            named = "" if self.selected is None else f", and selected={self.selected!r}"
             return IdentificationError(
-                f"No row is {side}: {self.name} comes from the values {values}. The model needs both."
+                f"No row is {side}: {self.name} comes from the values {values}{named}. The model needs both."
             )
         name = self.outcome.left().variables[0]
         if side == "selected":
@@ -153,6 +154,16 @@ class Indicator:
     def _holes_on_side(self, dataset: Dataset, names: list[Hashable], selected: bool) -> Ints:
         side = self.values(dataset) == selected
         return np.array([np.count_nonzero(side & ~dataset.observed(name)) for name in names])
+
+
+def _check_roles(outcomes: dict[int, Equation], selection: Equation) -> None:
+    for equation in outcomes.values():
+        own = [name for name in equation.left().variables if name not in equation.predictors]
+        if len(own) == 1 and own[0] in selection.predictors:
+            raise FormulaError(
+                f"The outcome `{own[0]}` cannot be a term of selection. Leave it out: the model lets selection depend "
+                "on it through rho."
+            )
 
 
 def is_level(level: Any, wanted: Any) -> bool:

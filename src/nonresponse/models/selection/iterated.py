@@ -7,10 +7,9 @@ import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.convergence import Convergence
-from nonresponse.core.linalg import dependent_set
+from nonresponse.core.linalg import bordered, dependent_set
 from nonresponse.data.rows import Sample, group_gram
 from nonresponse.errors import IdentificationError, listed
-from nonresponse.models.selection.first_step import bordered
 from nonresponse.models.selection.links import Link
 from nonresponse.models.selection.model import Ranks, Selection
 from nonresponse.models.selection.prediction import WithFeedback

@@ -15,7 +15,7 @@ from nonresponse.data.formula import Equation
 from nonresponse.data.rows import Blocks, Sample, group_gram
 from nonresponse.data.sampling import Sampling, model_rows
 from nonresponse.errors import DataError, IdentificationError, counted, listed
-from nonresponse.models.linear import LeastSquares, Linear, least_squares
+from nonresponse.models.linear import LeastSquares, Linear
 from nonresponse.models.selection.indicator import DROPPED, SELECTED, SELECTED_UNSEEN, UNSELECTED, Indicator, among
 
 
@@ -76,8 +76,7 @@ class Layout:
 
     def uncorrected(self, name: str) -> LeastSquares:
         """Least squares on the rows where an outcome is seen: the fit at rho = 0."""
-        x = self.equations[name]
-        return least_squares(self.crosses[name], x.basis, x.target, x.labels, self.size(name), self.place(name))
+        return self.equations[name].regress(self.crosses[name], self.size(name), self.place(name))
 
     @property
     def outcome_name(self) -> str:
@@ -114,7 +113,8 @@ class Problem(Layout):
         names = [*left, *covariates, *selection.variables, *sampling.columns]
         datasets = source.datasets(names)
         needed = list(dict.fromkeys(selection.predictors + covariates * everywhere))
-        indicator = Indicator.learn(sides, selection, needed, selected, sampling, datasets)
+        has_weight = None if sampling.weights is None else sampling.has_weight
+        indicator = Indicator.learn(sides, selection, needed, selected, datasets, has_weight)
         z = Design.learn(selection, datasets, indicator.kept)
         columns = list(z.names)
         stored = {name: at for at, (name, term) in enumerate(zip(z.names, z.terms, strict=True)) if term.parsed is None}
@@ -145,9 +145,10 @@ class Problem(Layout):
         for side, word in ((SELECTED, "selected"), (UNSELECTED, "unselected")):
             if not sample.sizes[side]:
                 equation = self.indicator.outcomes.get(side, self.indicator.selection)
+                weighted = "" if self.sampling.weights is None else f", and a weight `{self.sampling.weights}` above 0"
                 raise IdentificationError(
-                    f"No {word} row has all of {listed(equation.variables)} observed. The model needs both sides, "
-                    "so leave out the column that is missing there."
+                    f"No {word} row has all of {listed(equation.variables)} observed{weighted}. The model needs both "
+                    "sides, so leave out the column that is missing there."
                 )
         return super().on(sample)
 

@@ -14,11 +14,11 @@ import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Spread, Variance, sandwich
-from nonresponse.core.linalg import gram
+from nonresponse.core.linalg import bordered, gram
 from nonresponse.core.newton import Optimum
 from nonresponse.data.rows import Blocks, Sample
 from nonresponse.models.linear import LeastSquares, least_squares
-from nonresponse.models.selection.first_step import bordered, check_mills, first_step, settle_linear_link, with_mills
+from nonresponse.models.selection.first_step import check_mills, first_step, settle_linear_link, with_mills
 from nonresponse.models.selection.freedom import with_spare_rows
 from nonresponse.models.selection.indicator import SELECTED
 from nonresponse.models.selection.links import Link, Uniform
@@ -55,7 +55,8 @@ class TwoStep:
         cross, regressors = with_mills(problem, "outcome", products)
         check_mills(problem, "outcome", cross, regressors)
         target, labels = np.append(problem.outcome.target, 0), [*problem.outcome.labels, "the Mills ratio"]
-        second = least_squares(cross, regressors, target, labels, problem.size("outcome"), problem.place("outcome"))
+        where = problem.size("outcome"), problem.place("outcome")
+        second = least_squares(cross, regressors, target, labels, *where, problem.outcome_name)
         return cls(problem, link, first, plain, second, regressors, cross, *sums)
 
     @property

@@ -15,6 +15,11 @@ def test_an_analysis_with_a_column_that_took_no_part_is_refused():
         imputations.fit("c ~ a")
 
 
+def test_an_auxiliary_column_cannot_be_in_the_formula():
+    with pytest.raises(nr.OptionError, match="`a` is in the formula already"):
+        nr.regress("y ~ a", holed_sample(0), "mi", auxiliary=["a"])
+
+
 def test_long_integers_are_identifiers_and_are_never_invented():
     ids = pd.array([2**60 + k if k % 7 else None for k in range(300)], dtype="Int64")
     imputations = nr.impute(holed_sample(0).assign(id=ids), 2, iterations=1, seed=1)

@@ -3,38 +3,12 @@
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-from nonresponse.data.dataset import open_source
-from nonresponse.data.formula import FormulaLike
-from nonresponse.data.sampling import Inference
 from nonresponse.errors import check_count
 from nonresponse.methods.impute.impute import impute
 from nonresponse.methods.request import Request
 from nonresponse.results.fit import Fit
 
 IMPUTATIONS = 20
-
-
-def regress_mi(
-    formula: FormulaLike,
-    data: Any,
-    *,
-    family: str,
-    auxiliary: list[Hashable],
-    m: int | None,
-    iterations: int | None,
-    options: Inference,
-) -> Fit:
-    """Impute the model's and the auxiliary columns compatibly with `formula`, fit it to each data set, and pool."""
-    m = IMPUTATIONS if m is None else m
-    check_count("m", m, 2)
-    rest: dict[str, Any] = dict(options)
-    drawing = {name: rest.pop(name, None) for name in ("weights", "design", "seed", "progress")}
-    imputations = impute(
-        open_source(data), m, iterations=iterations, formula=formula, family=family, columns=auxiliary, **drawing
-    )
-    if rest.get("cov") == "bootstrap":
-        rest["seed"] = imputations.seed
-    return imputations.fit(formula, family=family, **rest)
 
 
 def by_imputation(

@@ -23,12 +23,12 @@ from .results.hypothesis import Test as Test
 
 __version__: str
 from . import plots as plots
+from .methods.ampute import ampute as ampute
 from .methods.diagnose.describe import Description as Description
 from .methods.diagnose.describe import describe as describe
 from .methods.diagnose.mcar import mcar_test as mcar_test
 from .methods.diagnose.missingness import missingness_model as missingness_model
 from .methods.fill import fill as fill
-from .methods.ampute import ampute as ampute
 from .methods.impute.impute import impute as impute
 from .methods.pooling.imputations import Imputations as Imputations
 from .methods.pooling.pool import pool as pool

@@ -141,7 +141,7 @@ def test_a_treatment_may_be_labelled(models, data):
 
 
 def test_a_binomial_outcome_is_checked(models, data):
-    with pytest.raises(nr.DataError, match="must be 0 or 1, but `high` is 2"):
+    with pytest.raises(nr.DataError, match="`high` is 2.*needs 0 or 1"):
         models["binomial"](data.assign(high=data.high + 1))
     with pytest.raises(nr.IdentificationError, match="`high` is 1 in every row"):
         models["binomial"](data.assign(high=1))

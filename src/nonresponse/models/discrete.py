@@ -21,10 +21,8 @@ def derivatives(blocks: Chunks[Blocks], family: Family, basis: Array, coefficien
 
 
 def _sums(blocks: Blocks, family: Family, coefficients: Array) -> Derivatives:
-    parts = [family.sums(block, coefficients) for block in blocks if len(block)] or [
-        family.sums(blocks[0], coefficients)
-    ]
-    return reduce(add, parts)
+    occupied = [block for block in blocks if len(block)] or blocks[:1]
+    return reduce(add, (family.sums(block, coefficients) for block in occupied))
 
 
 def scores(blocks: Blocks, family: Family, basis: Array, coefficients: Array) -> Spread:

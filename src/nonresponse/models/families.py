@@ -1,17 +1,19 @@
 """The log-likelihood of an outcome as a function of its linear index, for each family of regression."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
 
-from nonresponse.core.compiled import Array, kernel
+from nonresponse.core.compiled import Array, Mask, kernel
 from nonresponse.core.linalg import gram
 from nonresponse.core.newton import Derivatives
 from nonresponse.core.tails import LOG_SQRT_2PI, normal_tail
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.rows import Block
+from nonresponse.errors import DataError
 
 # Each kernel returns the weighted log-likelihood, and writes every row's weighted slope and curvature to `out`.
 
@@ -86,6 +88,15 @@ class Family:
     def score(self, block: Block, coefficients: Array) -> Array:
         """Each row's unweighted slope in its index."""
         return self.rows(coefficients @ block.values[: len(coefficients)], block)[1][0] / block.weight
+
+
+def check_outcome(family: Family, dataset: Dataset, name: Hashable, values: Array, used: Mask) -> None:
+    """Refuse a value that the family cannot give, in the rows used."""
+    allowed = (values == 0) | (values == 1) if family.binary else (values >= 0) & (values < np.inf)
+    if (wrong := used & ~allowed).any():
+        row = int(wrong.argmax())
+        needs = f"0 or 1, as in I({name} == {values[row]:g})" if family.binary else "a finite count"
+        raise DataError(f"`{name}` is {values[row]:g} in {dataset.row_name(row)}. This family needs {needs}.")
 
 
 def normal_density(index: Array) -> Array:

@@ -19,7 +19,7 @@ from nonresponse.data.rows import Blocks, Sample, check_rank, group_gram
 from nonresponse.data.sampling import Sampling
 from nonresponse.errors import DataError
 from nonresponse.models import discrete
-from nonresponse.models.families import Family
+from nonresponse.models.families import Family, check_outcome
 from nonresponse.models.linear import Linear
 
 
@@ -60,15 +60,8 @@ class Regression:
 
     def checked(self, dataset: Dataset, values: Array, used: Mask) -> Array:
         """The outcome's values, once it is clear that the family allows those in the rows used."""
-        if self.family is None:
-            return values
-        allowed = (values == 0) | (values == 1) if self.family.binary else (values >= 0) & (values < np.inf)
-        if (wrong := used & ~allowed).any():
-            row = int(wrong.argmax())
-            needs = f"0 or 1, as in I({self.outcome} == {values[row]:g})" if self.family.binary else "a finite count"
-            raise DataError(
-                f"`{self.outcome}` is {values[row]:g} in {dataset.row_name(row)}. This family needs {needs}."
-            )
+        if self.family is not None:
+            check_outcome(self.family, dataset, self.outcome, values, used)
         return values
 
     def place(self, sample: Sample) -> Linear:

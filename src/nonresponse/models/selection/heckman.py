@@ -47,6 +47,7 @@ class Heckman(Selection):
         return replace(self.independent({"outcome": steps.plain}, steps.first), local=self.parameters.olsen(natural))
 
 
+@dataclass(frozen=True)
 class LogitHeckman(Logistic, Heckman):
     title = "Logit-link selection model"
 
@@ -54,6 +55,9 @@ class LogitHeckman(Logistic, Heckman):
 class LinearHeckman(Heckman):
     title = "Linear-link selection model"
     has_likelihood = False
+
+
+_BY_LINK = {"probit": Heckman, "logit": LogitHeckman, "linear": LinearHeckman}
 
 
 @public
@@ -120,10 +124,9 @@ def heckman(
     )
     if method == "iterated":
         return fit_iterated(problem, LINKS[link], max_iterations)
-    kinds = {"probit": Heckman, "logit": LogitHeckman, "linear": LinearHeckman}
-    kind = BinomialHeckman if family == "binomial" else kinds[link]
-    model = kind(problem, LINKS[link])
-    model = replace(model, local=True) if search == "local" and isinstance(model, Heckman) else model
+    if family == "binomial":
+        return fit_ml(BinomialHeckman(problem), settings)
+    model = _BY_LINK[link](problem, LINKS[link], local=search == "local")
     return fit_twostep(model, max_iterations) if method == "twostep" else fit_ml(model, settings)
 
 
@@ -144,7 +147,7 @@ def _sampling(source: Source, options: Inference, method: str, link: str) -> Sam
     if method in ("ml", "em"):
         return Sampling.resolve(source, options)
     if method == "twostep":
-        choices = ["oim"] * (link == "probit") + ["robust", "bootstrap"]
+        choices = ["oim", "robust", "bootstrap"] if link == "probit" else ["robust", "bootstrap"]
         return Sampling.resolve(source, options, choices=choices, default=choices[0])
     if getattr(options.get("design"), "replicates", None):
         return Sampling.resolve(source, options)

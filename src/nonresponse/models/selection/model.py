@@ -16,10 +16,11 @@ from nonresponse.data.rows import Block
 from nonresponse.errors import OptionError
 from nonresponse.models.linear import LeastSquares
 from nonresponse.models.selection.first_step import check_mills, first_step, mills_products, with_mills
+from nonresponse.models.selection.layout import Layout
 from nonresponse.models.selection.likelihood import BOUNDARY, Binary, Density, Likelihood, Part, ProbitGiven
 from nonresponse.models.selection.links import NORMAL, Link
 from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.problem import Layout, Problem
+from nonresponse.models.selection.problem import Problem
 from nonresponse.models.selection.quantities import Quantity, of_outcome, of_selection
 
 # Maps a block and theta to each row's distribution function at its outcome.

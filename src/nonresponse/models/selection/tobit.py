@@ -21,11 +21,11 @@ from nonresponse.data.rows import Block, Sample
 from nonresponse.data.sampling import Inference, Sampling, model_rows
 from nonresponse.errors import IdentificationError, OptionError, counted, listed
 from nonresponse.models.linear import Linear
+from nonresponse.models.selection.layout import Layout
 from nonresponse.models.selection.likelihood import Binary, Density, Part
 from nonresponse.models.selection.ml import Settings, fit_ml
 from nonresponse.models.selection.model import Model, Ranks, Start
 from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.problem import Layout
 from nonresponse.models.selection.quantities import Quantity, Values
 from nonresponse.models.selection.result import SelectionFit
 

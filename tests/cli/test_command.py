@@ -1,6 +1,8 @@
 import json
+import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from support import GREENE, airquality, mroz
@@ -50,6 +52,76 @@ def test_refusals_are_one_line_and_exit_codes_differ(air, capsys):
     assert capsys.readouterr().err.splitlines()[-1] == "nonresponse: There is no column `wind`. Did you mean `Wind`?"
     assert run(["regress", "absent.csv", "y ~ a"]) == 1
     assert run(["regress", air]) == 2
+
+
+WRITES = ["--out", "out.csv"]
+VERBS = {
+    "describe": ["--columns", "x"],
+    "mcar-test": ["--columns", "x", "y"],
+    "missingness-model": ["y", "--predictors", "x"],
+    "moments": ["--columns", "x", "y"],
+    "loglinear": ["--columns", "x", "y"],
+    **{verb: ["y ~ x"] for verb in ["regress", "sem", "tobit", "pool", "compare", "sensitivity", "report"]},
+    **{verb: ["y ~ x", "s ~ x"] for verb in ["heckman", "treatment"]},
+    "switching": ["y ~ x", "y ~ x", "s ~ x"],
+    **{verb: [*WRITES, "--columns", "x"] for verb in ["impute", "fill", "ampute"]},
+    "weights": [*WRITES, "--columns", "y", "--response", "~ x"],
+}
+
+
+@pytest.mark.parametrize("verb", VERBS)
+@pytest.mark.parametrize("content", ["", "x,y,s\n", "x,y,s\n1,2,1\n3\n4,5,0\n", "a,y,s\n1,2,1\n2,,0\n"])
+def test_every_verb_refuses_a_bad_file_in_a_line_and_writes_nothing(verb, content, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("in.csv").write_text(content)
+    assert run([verb, "in.csv", *VERBS[verb], "--json"]) == 1
+    out, err = capsys.readouterr()
+    assert (out, err.splitlines()[-1][:13]) == ("", "nonresponse: ")
+    assert [file.name for file in tmp_path.iterdir()] == ["in.csv"]
+
+
+@pytest.mark.parametrize("flags", [["--scheduler", ""], ["--cluster", ""], ["--auxiliary"]])
+def test_an_empty_value_is_not_taken_for_an_absent_flag(air, flags):
+    assert run(["regress", air, "Ozone ~ Wind", *flags]) == 2
+
+
+def test_the_options_that_the_readers_messages_name_are_flags(tmp_path, capsys):
+    (tmp_path / "bare.csv").write_text("1,2\n3,4\n5,9\n")
+    (tmp_path / "named.csv").write_text("x\n1,2\n3,4\n5,9\n")
+    bare = printed_json(capsys, "moments", str(tmp_path / "bare.csv"), "--header", "False")
+    assert bare["mean"] == pytest.approx({"column_1": 3, "column_2": 5})
+    named = ["moments", str(tmp_path / "named.csv"), "--separator", ",", "--header", "1", "--row-names"]
+    assert printed_json(capsys, *named)["mean"] == pytest.approx({"x": 5})
+
+
+def test_margins_at_the_levels_of_a_labelled_column(tmp_path, capsys):
+    table = mroz()[["wage", "educ", "lfp", "age"]].assign(kids=mroz().kids5.clip(0, 2) + 1)
+    table.to_stata(tmp_path / "m.dta", write_index=False, value_labels={"kids": {1: "none", 2: "one", 3: "more"}})
+    model = "wage ~ educ", "lfp ~ educ + age + kids"
+    got = printed_json(
+        capsys, "heckman", str(tmp_path / "m.dta"), *model, "--margins", "probability", "--at", "kids=1,3"
+    )
+    assert got == nr.heckman(*model, nr.read(tmp_path / "m.dta")).margins("probability", at={"kids": [1, 3]}).to_dict()
+
+
+def command(*arguments, **how):
+    return subprocess.run([sys.executable, "-m", "nonresponse", *arguments], stderr=subprocess.PIPE, text=True, **how)
+
+
+def test_a_terminal_that_lacks_a_letter_still_gets_the_result(tmp_path):
+    (tmp_path / "in.csv").write_text("Łódź,x\n1,2\n,3\n", encoding="utf-8")
+    done = command(
+        "describe", tmp_path / "in.csv", stdout=subprocess.PIPE, env=os.environ | {"PYTHONIOENCODING": "ascii"}
+    )
+    assert done.returncode == 0
+    assert r"\u0141" in done.stdout
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_disk_is_one_line(air):
+    with Path("/dev/full").open("w") as full:
+        done = command("describe", air, stdout=full)
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "nonresponse: [Errno 28] No space left on device")
 
 
 def test_ctrl_c_exits_quietly(air, capsys, monkeypatch):

@@ -132,6 +132,19 @@ def test_renumbered_rows_are_written_without_reasons(stata):
     assert codebook(read(stata.with_stem("copy"))).reason_counts().empty
 
 
+def test_a_declared_fraction_matches_statas_single_precision(tmp_path):
+    pd.DataFrame({"x": np.float32([99.9, 1.1, 99.8])}).to_stata(tmp_path / "float.dta", write_index=False)
+    assert read(tmp_path / "float.dta", missing=[99.9]).x.isna().tolist() == [True, False, False]
+
+
+def test_a_stata_column_of_nothing_but_letters_is_numeric(tmp_path):
+    table = pd.DataFrame({"x": pd.Series(["a", "b"], dtype=object)})
+    pyreadstat.write_dta(table, tmp_path / "letters.dta", missing_user_values={"x": ["a", "b"]})
+    frame = read(tmp_path / "letters.dta")
+    assert frame.x.dtype == float
+    assert codebook(frame).reasons(frame).code.tolist() == [".a", ".b"]
+
+
 def test_sas_transport(tmp_path):
     table = pd.DataFrame({"x": [1.5, np.nan], "s": ["a", None]})
     pyreadstat.write_xport(table, tmp_path / "t.xpt")

@@ -97,6 +97,13 @@ def test_the_verb_on_real_files(tmp_path, file, data, formulas, main):
     assert run([*arguments, str(tmp_path / "page.html")]) == run([*arguments, str(tmp_path / file), "--overwrite"]) == 1
 
 
+def test_no_file_of_a_scan_is_overwritten(tmp_path):
+    for name in "ab":
+        holed_sample(0).to_csv(tmp_path / f"{name}.csv", index=False)
+    with pytest.raises(nr.FileError, match="input file"):
+        nr.report(nr.scan(tmp_path), "y ~ a", tmp_path / "b.csv", overwrite=True, **QUICK)
+
+
 def test_complete_data_need_no_sensitivity_analysis():
     found = nr.report(holed_sample(0, rate=0), "y ~ a", **QUICK)
     assert (found.review.main_method, found.review.sensitivity) == ("listwise", None)

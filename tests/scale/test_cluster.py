@@ -1,25 +1,30 @@
 import json
 import os
 import pickle
+import threading
+import time
+from types import SimpleNamespace
 
+import dask
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from support import assert_same_fit
 
 import nonresponse as nr
 from nonresponse.cli import run
-from nonresponse.core import cluster as cluster_module
+from nonresponse.core.chunks import Chunks
+from nonresponse.core.cluster import Cluster, connect
 
 pytestmark = [pytest.mark.usefixtures("small_parts"), pytest.mark.xdist_group("cluster")]
 MODEL = "wage ~ x1 + region", "s ~ x1 + z"
+LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options, silence_logs=50) as cluster, Client(cluster, set_as_default=False) as connected:
+    with LocalCluster(n_workers=2, **LOCAL) as cluster, Client(cluster, set_as_default=False) as connected:
         yield connected
 
 
@@ -76,9 +81,67 @@ def test_the_command_takes_a_scheduler(client, survey, file, capsys):
     assert sum(tasks_run(client)) > before
 
 
+def test_the_commands_client_is_not_the_process_default(client):
+    with connect(client.scheduler.address):
+        assert dask.config.get("scheduler", None) is None
+
+
+def test_the_last_iterate_crosses_from_a_worker(client):
+    def give_up(start):
+        raise nr.ConvergenceError("The cap was reached.", last=start + 1)
+
+    with pytest.raises(nr.ConvergenceError) as caught:
+        list(Cluster(client).each(give_up, [2]))
+    assert caught.value.last == 3
+
+
+def test_equal_items_are_separate_tasks_and_arrive_as_they_are(client):
+    assert len(set(Cluster(client).each(lambda _: os.urandom(8), [0, 0, 0]))) == 3
+    assert list(Cluster(client).each(len, [(abs, -1), "key"])) == [2, 3]
+
+
+def test_dask_knows_the_size_of_chunks_and_frees_them_with_their_owner(client):
+    scheduler = client.cluster.scheduler
+    kept = Cluster(client).hold(Chunks([100_000, 100_000])).map(lambda size: SimpleNamespace(a=np.ones(size))).keep()
+    with client.as_current():
+        keys = [future.key for future in wait(kept.parts).done]
+    assert [scheduler.tasks[key].nbytes for key in keys] == pytest.approx([800_000] * 2, rel=0.01)
+    del kept
+    for _ in range(3000):  # The release is a message, which takes a moment.
+        if not scheduler.tasks.keys() & set(keys):
+            break
+        time.sleep(0.01)
+    assert not scheduler.tasks.keys() & set(keys)
+
+
+def test_a_scan_does_not_keep_the_client_of_an_earlier_call(client, file):
+    scanned = nr.scan(file)
+    there = nr.regress("y ~ a", scanned, client=client).llf
+    before = tasks_run(client)
+    assert nr.regress("y ~ a", scanned).llf == pytest.approx(there, rel=1e-12)
+    assert tasks_run(client) == before
+
+
+def test_a_lost_cluster_is_our_error_and_results_outlive_a_restart(survey):
+    with (
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),
+        LocalCluster(n_workers=1, **LOCAL) as cluster,
+        Client(cluster, set_as_default=False) as own,
+    ):
+        found = nr.moments(survey, ["y", "a"], client=own)
+        restart = threading.Timer(0.5, own.restart)
+        restart.start()
+        with pytest.raises(nr.NonresponseError, match="restarted or lost"):
+            list(Cluster(own).each(time.sleep, [60]))
+        restart.join()
+        np.testing.assert_allclose(found.mean_se, nr.moments(survey, ["y", "a"]).mean_se, rtol=1e-12)
+        with pytest.raises(nr.LimitError, match="out of memory"):
+            list(Cluster(own).each(os._exit, [1]))
+
+
 def test_a_worker_killed_during_the_fit_changes_nothing(client, survey, file, monkeypatch):
     victim = next(iter(client.run(os.getpid).values()))
-    each, passes = cluster_module.Cluster.each, []
+    each, passes = Cluster.each, []
 
     def each_with_a_death(self, function, items):
         passes.append(function)
@@ -86,7 +149,7 @@ def test_a_worker_killed_during_the_fit_changes_nothing(client, survey, file, mo
             os.kill(victim, 9)
         return each(self, function, items)
 
-    monkeypatch.setattr(cluster_module.Cluster, "each", each_with_a_death)
+    monkeypatch.setattr(Cluster, "each", each_with_a_death)
     fit = nr.heckman(*MODEL, nr.scan(file), search="local", client=client)
     assert len(passes) > 15
     assert_same_fit(fit, nr.heckman(*MODEL, survey, search="local"), 1e-9)

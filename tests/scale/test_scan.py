@@ -1,8 +1,12 @@
+import csv
+import io
 import json
 import pickle
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import assert_same_fit
 
@@ -76,6 +80,86 @@ def test_labelled_codes_are_factors_in_every_part(survey, tmp_path):
     for half in (0, 1):
         nr.write(frame[1500 * half : 1500 * (half + 1)], tmp_path / f"{half}.parquet")
     assert_same_fit(nr.regress("y ~ g", nr.scan(tmp_path / "*.parquet")), nr.regress("y ~ g", frame), 1e-9)
+
+
+def scan_of(folder, *parts):
+    for number, part in enumerate(parts):
+        if isinstance(part, str):
+            (folder / f"{number}.csv").write_text(part)
+        else:
+            pd.DataFrame({"g": part}).to_parquet(folder / f"{number}.parquet")
+    return nr.scan(folder)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "ordered", "levels"),
+    [
+        (["mid", "high"], ["low", "mid"], True, ["low", "mid", "high"]),
+        (["west", "east"], ["north", "east", "west"], False, ["west", "east", "north"]),
+        (["west", "east"], ["east", "west"], False, ["west", "east"]),
+        (["west"], ["east", "north"], False, ["east", "north", "west"]),
+    ],
+)
+def test_parts_with_different_categories_share_one_type(tmp_path, first, second, ordered, levels):
+    scanned = scan_of(tmp_path, *(pd.Categorical(part, part, ordered) for part in (first, second)), [None])
+    for dataset in scanned.datasets(["g"]):
+        assert (dataset.frame.g.cat.categories.tolist(), dataset.frame.g.cat.ordered) == (levels, ordered)
+    assert scanned.frame().g.dropna().tolist() == first + second
+
+
+@pytest.mark.parametrize("second", [["high", "low"], ["low", "mid"]])
+def test_an_order_that_the_files_do_not_settle_is_refused(tmp_path, second):
+    scanned = scan_of(tmp_path, *(pd.Categorical(part, part, True) for part in (["low", "high"], second)))
+    with pytest.raises(nr.FileError, match="order of .* in `g`"):
+        scanned.frame()
+
+
+def test_row_groups_with_their_own_dictionaries_give_what_read_gives(survey, tmp_path):
+    groups = [pa.table(survey[start : start + 500][["y", "region"]].to_dict("list")) for start in range(0, 3000, 500)]
+    groups = [group.set_column(1, "region", group["region"].dictionary_encode()) for group in groups]
+    with pq.ParquetWriter(tmp_path / "all.parquet", groups[0].schema) as writer:
+        for group in groups:
+            writer.write_table(group)
+    scanned, whole = nr.scan(tmp_path / "all.parquet"), nr.read(tmp_path / "all.parquet")
+    assert len(scanned.parts) > 2
+    assert_same_fit(*(nr.regress("y ~ region", data, "listwise") for data in (scanned, whole)), 1e-9)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (["9007199254740993", "2"], ["", "3"]),
+        (["NA", "NA"], ["DE", "NA"]),
+        (["1", "2"], ["x", "x", "X"]),
+        (["", ""], ["true", "false"]),
+    ],
+)
+def test_text_files_give_the_table_of_their_rows_in_one(tmp_path, first, second):
+    def content(cells):
+        return "g,k\n" + "".join(f"{cell},1\n" for cell in cells)
+
+    whole = nr.read(io.BytesIO(content(first + second).encode()))
+    pd.testing.assert_frame_equal(scan_of(tmp_path, content(first), content(second)).frame(), whole, check_exact=True)
+
+
+def test_a_large_file_with_rs_row_names(survey, tmp_path):
+    table = pd.concat([survey[["y", "a", "region"]]] * 2).set_axis([str(row) for row in range(1, 6001)])
+    table.to_csv(tmp_path / "r.txt", sep=" ", index_label=False, quoting=csv.QUOTE_NONNUMERIC)
+    scanned = nr.scan(tmp_path / "r.txt")
+    assert len(scanned.parts) > 2
+    pd.testing.assert_frame_equal(scanned.frame(), table.reset_index(drop=True))
+
+
+def test_an_error_names_its_file(tmp_path):
+    with pytest.raises(nr.FileError, match=r"In `1\.csv`: The row on line 3"):
+        scan_of(tmp_path, "a,b\n1,1\n", "a,b\n1,1\n2\n3,3\n").frame()
+
+
+def test_paths_that_would_scan_the_wrong_rows_are_refused(tmp_path):
+    file = scan_of(tmp_path, "a,b\n1,1\n").paths[0]
+    for paths, message in [([tmp_path, file], "more than once"), ("", "empty"), ("~draft.csv", "no file")]:
+        with pytest.raises(nr.FileError, match=message):
+            nr.scan(paths)
 
 
 def test_errors_point_into_the_whole_file(survey, tmp_path):

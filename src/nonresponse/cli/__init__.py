@@ -1,23 +1,10 @@
-"""The `nonresponse` command. Each verb reads, calls the library and prints; numerics load only once one runs."""
+"""The `nonresponse` command. Numerics load only once a verb runs."""
 
 import gc
 import os
 import sys
 
-from nonresponse.cli import (  # noqa: F401  Importing a module registers its verbs.
-    ampute,
-    demo,
-    diagnose,
-    fill,
-    impute,
-    loglinear,
-    normal,
-    pool,
-    regression,
-    robustness,
-    selection,
-    weights,
-)
+from nonresponse.cli import verbs  # noqa: F401
 from nonresponse.cli.app import INTERRUPTED, run
 
 __all__ = ["main", "run"]
@@ -26,6 +13,7 @@ __all__ = ["main", "run"]
 def main() -> None:
     # Imports make a million objects that live for the whole run. Collecting among them costs a third of a short one.
     gc.set_threshold(200_000)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     code = run(sys.argv[1:])
     if code == INTERRUPTED:  # A normal exit would wait for the threads to finish their chains.
         os._exit(code)

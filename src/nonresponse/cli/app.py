@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import pairwise
 
 from cyclopts import App, CycloptsError, Parameter
 
@@ -15,12 +16,18 @@ REFUSED, MISUSED, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 # What a verb opens and must stay open until it has printed, such as a connection to a cluster.
 RESOURCES = ExitStack()
 
+
+def _not_empty(_: object, value: object) -> None:
+    if value == []:
+        raise ValueError("It needs at least one value.")
+
+
 app = App(
     name="nonresponse",
     help="Valid inference from incomplete data. Start with `nonresponse demo`, or `nonresponse VERB --help`.",
     version=__version__,
     help_format="plaintext",  # Markdown would take a fifth of the time of --help to import.
-    default_parameter=Parameter(negative=()),
+    default_parameter=Parameter(negative=(), validator=_not_empty),
     result_action="return_value",
     suppress_keyboard_interrupt=False,
 )
@@ -29,6 +36,10 @@ app.register_install_completion_command()
 
 def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
+    # An unset shell variable leaves an empty value, which must not pass for a flag that was not given.
+    for before, argument in pairwise(arguments):
+        if not argument:
+            return _failed(f"The value after `{before}` is empty.", MISUSED)
     try:
         with RESOURCES:
             app(arguments, exit_on_error=False)
@@ -36,12 +47,25 @@ def run(arguments: Sequence[str]) -> int:
     except CycloptsError:  # Already printed.
         return MISUSED
     except NonresponseError as error:
-        print(f"nonresponse: {error}", file=sys.stderr)
-        return REFUSED
+        return _failed(str(error), REFUSED)
+    except MemoryError:
+        return _failed("There is not enough memory. Use fewer columns or rows, or a larger machine.", REFUSED)
     except KeyboardInterrupt:
-        print("nonresponse: interrupted", file=sys.stderr)
-        return INTERRUPTED
-    except BrokenPipeError:  # The reader left, as `head` does. Python would complain again when it flushes on exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _failed("interrupted", INTERRUPTED)
+    except BrokenPipeError:  # The reader left, as `head` does.
+        _discard_output()
         return PIPE_CLOSED
+    except OSError as error:  # Such as a full disk behind `>`.
+        _discard_output()
+        return _failed(str(error), REFUSED)
     return 0
+
+
+def _failed(reason: str, code: int) -> int:
+    print(f"nonresponse: {reason}", file=sys.stderr)
+    return code
+
+
+def _discard_output() -> None:
+    """Python would fail again when it flushes on exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -1,4 +1,4 @@
-"""Chunks that do not live in this process's memory: read again or spilled to disk, or resident on a cluster."""
+"""Chunks that do not live in this process's memory: read again on each pass, or spilled to disk."""
 
 import pickle
 import tempfile
@@ -31,7 +31,7 @@ class Streamed(Chunks[Chunk]):
         self.origin: Streamed[Any] | None = None
 
     def keep(self) -> Chunks[Chunk]:
-        spill = Spill()
+        spill = _Spill()
         kept: Streamed[Chunk] = Streamed([spill.put(chunk) for chunk in self], self.at_once)
         kept.steps, kept.origin = ((_fetch, ()),), self
         return kept
@@ -45,21 +45,28 @@ class Streamed(Chunks[Chunk]):
     def __reduce__(self) -> tuple[Any, ...]:
         """A spill cannot travel, so the recipe for its chunks does."""
         if self.origin is None:
-            return _with_steps, (Streamed, (self.parts, self.at_once), self.steps)
-        return _extended, (self.origin, self.steps[1:])
+            return _streamed, (self.parts, self.at_once, self.steps)
+        return with_steps, (self.origin, self.steps[1:])  # All but `_fetch`.
 
 
-def _with_steps(kind: type[Chunks[Any]], arguments: tuple[Any, ...], steps: Steps) -> Chunks[Any]:
-    return _extended(kind(*arguments), steps)
+def _streamed(parts: Sequence[Any], at_once: int, steps: Steps) -> Chunks[Any]:
+    return with_steps(Streamed(parts, at_once), steps)
 
 
-def _extended(chunks: Chunks[Any], steps: Steps) -> Chunks[Any]:
+def with_steps(chunks: Chunks[Any], steps: Steps) -> Chunks[Any]:
     for function, args in steps:
         chunks = chunks.map(function, *args)
     return chunks
 
 
-class Spill:
+def pickled(value: Any) -> list[memoryview]:
+    """A value's bytes: a skeleton, and then each array as it lies in memory, with no copy."""
+    buffers: list[pickle.PickleBuffer] = []
+    skeleton = pickle.dumps(value, 5, buffer_callback=buffers.append)
+    return [memoryview(skeleton), *(buffer.raw() for buffer in buffers)]
+
+
+class _Spill:
     def __init__(self) -> None:
         self.file, self.lock = tempfile.TemporaryFile(), Lock()  # noqa: SIM115
         self.resident = 0
@@ -67,9 +74,7 @@ class Spill:
 
     def put(self, chunk: Any) -> Any:
         """The chunk itself while there is room, and after that a receipt for it."""
-        buffers: list[pickle.PickleBuffer] = []
-        skeleton = pickle.dumps(chunk, 5, buffer_callback=buffers.append)
-        views = [memoryview(skeleton), *(buffer.raw() for buffer in buffers)]
+        views = pickled(chunk)
         sizes = [view.nbytes for view in views]
         if self.resident + sum(sizes) <= RESIDENT_BYTES:
             self.resident += sum(sizes)
@@ -85,7 +90,7 @@ class Spill:
 
 @dataclass(frozen=True)
 class _Receipt:
-    spill: Spill
+    spill: _Spill
     start: int
     sizes: list[int]
 
@@ -99,38 +104,3 @@ def _fetch(kept: Any) -> Any:
         for piece in pieces:
             kept.spill.file.readinto(piece.data)
     return pickle.loads(skeleton.data, buffers=buffers)
-
-
-class Resident(Chunks[Chunk]):
-    """Chunks held by a cluster's workers. Dask remakes those that a dying worker takes with it.
-
-    `local` is the recipe for the same chunks in one process. It is what gets pickled, and what runs once the client
-    has closed.
-    """
-
-    def __init__(self, cluster: Any, futures: Sequence[Any], local: Chunks[Chunk]) -> None:
-        super().__init__(futures)
-        self.cluster, self.local = cluster, local
-
-    @classmethod
-    def of(cls, cluster: Any, local: Chunks[Chunk]) -> "Resident[Chunk]":
-        resident = cls(cluster, [cluster.send(part) for part in local.parts], local._changed(steps=()))
-        resident.steps = local.steps
-        return resident
-
-    def keep(self) -> Chunks[Chunk]:
-        local = _extended(self.local, self.steps)
-        if not self.cluster.is_open:
-            return local.keep()
-        return Resident(self.cluster, self.cluster.submit(partial(apply, self.steps), self.parts), local)
-
-    def split(self) -> Chunks[Chunk]:
-        return self
-
-    def _run(self, steps: Steps) -> Iterator[Any]:
-        if not self.cluster.is_open:
-            return iter(_extended(self.local, steps))
-        return self.cluster.each(partial(apply, steps), self.parts)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _extended, (self.local, self.steps)

@@ -1,10 +1,9 @@
 """Files as a source of rows, read a part at a time, so that they may be larger than memory."""
 
 import glob
-import os
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -15,28 +14,21 @@ from nonresponse.core.chunks import Chunks
 from nonresponse.core.parallel import current_cluster
 from nonresponse.core.stores import Streamed
 from nonresponse.data.dataset import Dataset, Source, check_names
-from nonresponse.data.files import codebook
-from nonresponse.data.files.cells import MOST_CATEGORIES, respellings
-from nonresponse.data.files.codes import Declared, as_categories
-from nonresponse.data.files.parts import ParquetPart, delimited_parts, parquet_parts
-from nonresponse.data.files.reading import listed_names
-from nonresponse.data.files.source import FORMAT_OF_SUFFIX, PathLike, table_suffix
-from nonresponse.errors import (
-    DataError,
-    FileError,
-    LimitError,
-    OptionError,
-    check_choice,
-    check_unused,
-    listed,
-    nearest,
-)
+from nonresponse.data.files.agreement import Agreement, Contents, joined, partly_text
+from nonresponse.data.files.book import Codebook
+from nonresponse.data.files.input import FORMAT_OF_SUFFIX, PathLike, expanded, format_of, reading_errors, table_suffix
+from nonresponse.data.files.options import ReadOptions
+from nonresponse.data.files.parts import ParquetPart, Part, cut_delimited, cut_parquet
+from nonresponse.errors import DataError, FileError, LimitError, OptionError, check_unused, listed, nearest
 
 # Columns that come to fewer cells than this are simply held in memory.
 HELD_CELLS = 2**24
 MAX_FRAME_CELLS = 2**30
-FORMATS = {"csv": delimited_parts, "tsv": delimited_parts, "parquet": parquet_parts}
-_OPTIONS = ("missing", "not_applicable", "separator", "decimal", "encoding", "header", "text", "empty_rows", "labelled")
+_CELLS_IN_FLIGHT = 2**25
+_FORMATS = ("csv", "tsv", "parquet")
+_OPTIONS = [field.name for field in fields(ReadOptions) if field.name not in ("columns", "sheet")]
+
+NumberedFrame = tuple[int, pd.DataFrame]
 
 
 def scan(paths: PathLike | Sequence[PathLike], *, format: str | None = None, **options: Any) -> "Scan":
@@ -56,89 +48,101 @@ def scan(paths: PathLike | Sequence[PathLike], *, format: str | None = None, **o
     for name in options:
         if name not in _OPTIONS:
             raise OptionError(f"scan() has no option `{name}`. {nearest(name, _OPTIONS)}")
-    options = {name: value for name, value in options.items() if value is not None}
-    check_choice("labelled", options.get("labelled", "categories"), ["categories", "numbers"])
-    if "text" in options:
-        options["text"] = listed_names("text", options["text"])
-    files = []
-    for path in _expand([paths] if isinstance(paths, str | os.PathLike) else paths):
-        kind = format or FORMAT_OF_SUFFIX.get(table_suffix(path.name), "csv")
-        check_choice("format", kind, FORMATS)
-        files.append(found := FORMATS[kind](path, options))
-        if differing := set(found.names) ^ set(files[0].names):
+    reading = ReadOptions.of(**{name: value for name, value in options.items() if value is not None})
+    files, book = _files(paths), Codebook()
+    names, parts = _cut(files[0], format, reading, book)
+    for path in files[1:]:
+        other_names, other_parts = _cut(path, format, reading, book)
+        if differing := set(other_names) ^ set(names):
             raise FileError(f"`{path.name}` and the first file differ in the columns {listed(sorted(differing))}.")
-    parts = [part for file in files for part in file.parts]
+        parts += other_parts
     if not parts:
         raise FileError("The files have column names but no rows of data.")
     if len(parts) > 1:
         check_unused("data in several parts. Use `read`", not_applicable=options.get("not_applicable"))
-    for option in ("missing", "not_applicable"):
-        check_names(Declared.from_option(option, options.get(option)).names, files[0].names)
-    return Scan(files[0].names, parts, options, files[0].notes)
+    return Scan(files, reading.select(names), parts, reading, book.notes)
 
 
 def is_scannable(name: str, format: str | None) -> bool:
     """Whether `scan` can take this name: not standard input, a pipe, or a format that must be read whole."""
-    path = Path(name)
-    is_stream = name == "-" or (path.exists() and not path.is_file() and not path.is_dir())
-    return not is_stream and (format or FORMAT_OF_SUFFIX.get(table_suffix(name), "csv")) in FORMATS
+    path = expanded(name)
+    with reading_errors(name):
+        is_stream = name == "-" or (path.exists() and not path.is_file() and not path.is_dir())
+    return not is_stream and (format or format_of(name)) in _FORMATS
 
 
-def _expand(patterns: Sequence[PathLike]) -> list[Path]:
-    paths = []
-    for pattern in patterns:
-        path = Path(pattern).expanduser()
+def _files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+    several: Any = patterns if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]
+    files = [file for pattern in several for file in _matching(pattern)]
+    if not files:
+        raise FileError("Name at least one file to scan.")
+    if repeated := [file.name for file, count in Counter(files).items() if count > 1]:
+        raise FileError(f"`{repeated[0]}` is named more than once, so its rows would count twice.")
+    return files
+
+
+def _matching(pattern: PathLike) -> list[Path]:
+    path = expanded(pattern)
+    with reading_errors(pattern):
         if path.is_dir():
-            found = [file for file in path.iterdir() if FORMAT_OF_SUFFIX.get(table_suffix(file.name)) in FORMATS]
+            tables = (file for file in path.iterdir() if FORMAT_OF_SUFFIX.get(table_suffix(file)) in _FORMATS)
+            found = [file for file in tables if not file.name.startswith(".")]
         else:
             found = [path] if path.exists() else list(map(Path, glob.glob(str(path))))  # noqa: PTH207
-        if not found:
-            raise FileError(f"There is no file `{pattern}`.")
-        paths += sorted(file.resolve() for file in found)
-    if not paths:
-        raise FileError("Name at least one file to scan.")
-    return paths
+    if not found:
+        raise FileError(f"There is no {'CSV or Parquet file in' if path.is_dir() else 'file'} `{pattern}`.")
+    return sorted(file.resolve() for file in found)
+
+
+def _cut(path: Path, format: str | None, options: ReadOptions, book: Codebook) -> tuple[list[str], list[Part]]:
+    kind = format or format_of(path)
+    options.check_format(kind)
+    if kind not in _FORMATS:
+        raise OptionError(f"Only CSV and Parquet can be scanned, and `{path.name}` is `{kind}`. Use `read`.")
+    with reading_errors(path):
+        return cut_parquet(path) if kind == "parquet" else cut_delimited(path, options, book)
 
 
 @dataclass(frozen=True)
-class _Part:
-    """What one part holds, so that all can be made to agree: its rows, and the counts of values that are labels."""
+class _Columns:
+    """Some of the files' columns, ready for a pass."""
 
+    names: set[Hashable]
+    datasets: Chunks[Dataset]
     rows: int
-    numeric: set[str]
-    labels: dict[str, dict[Any, int]]
-    value_labels: dict[str, Any]
-    notes: list[str]
 
 
 class Scan(Source):
-    """The result of `scan`. `notes` says what was assumed about the columns read so far."""
+    """The result of `scan`. `notes` says what was assumed about the columns read so far; `on_note` hears each once."""
 
-    def __init__(self, names: list[str], parts: list[Any], options: dict[str, Any], notes: list[str]) -> None:
+    def __init__(
+        self, paths: list[Path], names: list[str], parts: list[Part], options: ReadOptions, layout_notes: list[str]
+    ) -> None:
         self.native, self.extra, self.kept = None, {}, None
-        self.names, self.parts, self.options, self._layout_notes = list(names), parts, options, notes
+        self.paths, self.names, self.parts, self.options = paths, list(names), parts, options
         self.notes: list[str] = []
         self.on_note: Callable[[str], None] | None = None
-        self._read: tuple[set[Hashable], Chunks[Dataset], int] | None = None
+        self._layout_notes = layout_notes
+        self._latest: _Columns | None = None
 
     def __repr__(self) -> str:
-        return f"Scan of {listed(dict.fromkeys(part.path.name for part in self.parts), 3)}: {listed(self.names)}"
+        return f"Scan of {listed((path.name for path in self.paths), 3)}: {listed(self.names)}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_read": None, "on_note": None}
+        return vars(self) | {"_latest": None, "on_note": None}
 
     def datasets(self, names: Sequence[Hashable]) -> Chunks[Dataset]:
-        return self._open(names)[0]
+        return self._columns(names).datasets
 
     def frame(self, names: Sequence[Hashable] | None = None) -> pd.DataFrame:
         names = self.names if names is None else names
-        datasets, rows = self._open(names)
-        if rows * len(names) > MAX_FRAME_CELLS:
+        columns = self._columns(names)
+        if columns.rows * len(names) > MAX_FRAME_CELLS:
             raise LimitError(
-                f"This needs all {rows:,} rows by {len(names)} columns in memory, past the limit of "
+                f"This needs all {columns.rows:,} rows by {len(names)} columns in memory, past the limit of "
                 f"{MAX_FRAME_CELLS:,} cells. Use a method that works by sums, or a sample of the rows."
             )
-        return _joined(datasets)
+        return joined([dataset.frame for dataset in columns.datasets])
 
     def name_of(self, option: str, column: Any) -> Hashable:
         if not isinstance(column, str):
@@ -148,90 +152,81 @@ class Scan(Source):
     def like_input(self, frame: pd.DataFrame) -> Any:
         return frame
 
-    def _open(self, wanted: Sequence[Hashable]) -> tuple[Chunks[Dataset], int]:
+    def _columns(self, wanted: Sequence[Hashable]) -> _Columns:
         check_names(wanted, dict.fromkeys(self.names))
-        if self._read is None or not self._read[0] >= set(wanted) or current_cluster():
-            names = [name for name in self.names if name in wanted] or self.names[:1]
-            datasets, rows = self._harmonised(list(map(str, names)), [])
-            if rows * len(names) <= HELD_CELLS and not current_cluster():
-                datasets = Chunks([Dataset(_joined(datasets))])
-            self._read = set(names), datasets, rows
-        return self._read[1:]
+        names = [str(name) for name in self.names if name in wanted] or [str(self.names[0])]
+        if current_cluster():  # Not remembered: the next call may have another client, or none.
+            return self._open(names)
+        if self._latest is None or not self._latest.names >= set(wanted):
+            columns = self._open(names)
+            if columns.rows * len(names) <= HELD_CELLS:
+                whole = joined([dataset.frame for dataset in columns.datasets])
+                columns = replace(columns, datasets=Chunks([Dataset(whole)]))
+            self._latest = columns
+        return self._latest
 
-    def _harmonised(self, names: list[str], as_text: list[str]) -> tuple[Chunks[Dataset], int]:
-        """Each part is typed alone. Here they come to agree on what is text, its spelling, and what is a factor."""
-        more: dict[str, Any] = {"text": [*self.options.get("text", []), *as_text]} if as_text else {}
-        more |= {"labelled": "numbers"} if len(self.parts) > 1 else {}
-        parquet = all(isinstance(part, ParquetPart) for part in self.parts)
-        at_once = max(2, 2**25 // (len(names) * max(part.rows for part in self.parts))) if parquet else 4
-        frames = Streamed(list(enumerate(self.parts)), at_once).placed().map(_read, names, more)
-        # Parquet is quick to read again, and the parts of one file agree already unless they have labels.
-        if parquet and len(self.parts) > 1 and len({part.path for part in self.parts}) == 1:
-            first = frames.map(_survey).first()
-            if not first.value_labels:
-                self._note(first)
-                return _placed(frames, [part.rows for part in self.parts], {}, {})
-        frames = frames if parquet and len(self.parts) > 1 else frames.keep()
-        found = list(frames.map(_survey))
-        numeric = set().union(*(part.numeric for part in found))
-        labels: dict[str, Counter[Any]] = {}
-        for part in found:
-            for name, counts in part.labels.items():
-                labels.setdefault(name, Counter()).update(counts)
-        if mixed := sorted(numeric & {name for part in found for name in part.labels if name not in part.numeric}):
-            if parquet or as_text:
-                raise FileError(f"{listed(mixed)} holds numbers in one file and text in another. Give it one type.")
-            return self._harmonised(names, mixed)
-        self._note(found[0])
-        spellings, factors = dict[str, Any](), dict[str, Any]()
-        for name, counts in labels.items() if len(found) > 1 else ():
-            if name not in numeric and not parquet and name not in more.get("text", self.options.get("text", [])):
-                spellings[name] = respellings(counts) if len(counts) <= MOST_CATEGORIES else {}
-            elif name in numeric and self.options.get("labelled") != "numbers":
-                factor = as_categories(pd.Series(list(counts)), found[0].value_labels.get(name, {}))
-                factors |= {} if factor is None else {name: factor.dtype}
-        return _placed(frames, [part.rows for part in found], spellings, factors)
+    def _open(self, names: list[str]) -> _Columns:
+        options = replace(self.options, columns=names)
+        if len(self.parts) == 1:
+            frames = self._frames(options, 1).keep()
+            only = frames.map(_contents).first()
+            self._note(only.notes)
+            return _Columns(set(names), frames.map(_whole_dataset), only.rows)
 
-    def _note(self, first: _Part) -> None:
-        place = f"In the first {first.rows:,} rows: " if len(self.parts) > 1 else ""
-        for note in [*self._layout_notes, *(place + note for note in first.notes)]:
+        options = replace(options, labelled="numbers")  # Whether every value has a label is a question for all parts.
+        sizes = [part.rows for part in self.parts if isinstance(part, ParquetPart)]
+        is_parquet = len(sizes) == len(self.parts)
+        frames, found = self._open_parquet(options, max(sizes)) if is_parquet else self._open_text(options)
+        respell = [] if is_parquet else [name for name in names if name not in (options.text or [])]
+        agreement = Agreement.among(found, respell, self.options.labelled)
+        self._note([*(f"In the first {found[0].rows:,} rows: {note}" for note in found[0].notes), *agreement.notes])
+        offsets = [0, *accumulate(sizes if is_parquet else (part.rows for part in found))]
+        return _Columns(set(names), frames.map(_part_dataset, offsets, agreement), offsets[-1])
+
+    def _open_parquet(self, options: ReadOptions, most_rows: int) -> tuple[Chunks[NumberedFrame], list[Contents]]:
+        """Parquet is quick to read again, so its frames are not kept."""
+        frames = self._frames(options, max(2, _CELLS_IN_FLIGHT // (len(options.columns or self.names) * most_rows)))
+        contents = frames.map(_contents)
+        if len(self.paths) == 1 and (first := contents.first()).speaks_for_its_file:
+            return frames, [first]
+        return frames, list(contents)
+
+    def _open_text(self, options: ReadOptions) -> tuple[Chunks[NumberedFrame], list[Contents]]:
+        """Text is parsed once and kept, or twice if a column proves to be text in only some of the parts."""
+        frames = self._frames(options, 4).keep()
+        found = list(frames.map(_contents))
+        if mixed := partly_text(found):
+            self._note([f"Some parts of the data have text in {listed(mixed)}, so it was read as text throughout."])
+            frames = self._frames(replace(options, text=[*(options.text or []), *mixed]), 4).keep()
+            found = list(frames.map(_contents))
+        return frames, found
+
+    def _frames(self, options: ReadOptions, at_once: int) -> Chunks[NumberedFrame]:
+        return Streamed(list(enumerate(self.parts)), at_once).placed().map(_read, options)
+
+    def _note(self, notes: list[str]) -> None:
+        for note in [*self._layout_notes, *notes]:
             if note not in self.notes:
                 self.notes.append(note)
                 if self.on_note:
                     self.on_note(note)
 
 
-def _read(numbered: tuple[int, Any], names: list[str], more: dict[str, Any]) -> tuple[int, pd.DataFrame]:
-    return numbered[0], numbered[1].read(names, **more)
+def _read(numbered: tuple[int, Part], options: ReadOptions) -> NumberedFrame:
+    number, part = numbered
+    return number, part.read(options)
 
 
-def _survey(numbered: tuple[int, pd.DataFrame]) -> _Part:
-    frame, book = numbered[1], codebook(numbered[1])
-    filled = {name: column for name, column in frame.items() if column.notna().any()}
-    numeric = {name for name, column in filled.items() if column.dtype.kind in "biuf"}
-    labels = {
-        name: column.value_counts().head(MOST_CATEGORIES * 20).to_dict()
-        for name, column in filled.items()
-        if name not in numeric or name in book.value_labels
-    }
-    return _Part(len(frame), numeric, labels, book.value_labels, book.notes)
+def _contents(numbered: NumberedFrame) -> Contents:
+    return Contents.of(numbered[1])
 
 
-def _placed(frames: Chunks[Any], sizes: list[int], spellings: Any, factors: Any) -> tuple[Chunks[Dataset], int]:
-    offsets = [0, *accumulate(sizes)]
-    return frames.map(_dataset, offsets, spellings, factors), offsets[-1]
+def _whole_dataset(numbered: NumberedFrame) -> Dataset:
+    return Dataset(numbered[1])
 
 
-def _dataset(numbered: tuple[int, pd.DataFrame], offsets: list[int], spellings: Any, factors: Any) -> Dataset:
+def _part_dataset(numbered: NumberedFrame, offsets: list[int], agreement: Agreement) -> Dataset:
     number, frame = numbered
-    if len(offsets) > 2:
-        frame = frame.set_axis(pd.RangeIndex(offsets[number], offsets[number + 1])).astype(factors)
-        frame.attrs = {}  # One part's codebook would misplace the others' cells.
-        for name, changes in spellings.items():
-            frame[name] = frame[name].replace(changes) if changes else frame[name]
+    frame = agreement.apply(frame).set_axis(pd.RangeIndex(offsets[number], offsets[number + 1]))
+    frame.attrs = {}  # One part's codebook would misplace the others' cells.
     return Dataset(frame, offsets[number])
-
-
-def _joined(datasets: Chunks[Dataset]) -> pd.DataFrame:
-    frames = [dataset.frame for dataset in datasets]
-    return frames[0] if len(frames) == 1 else pd.concat(frames)

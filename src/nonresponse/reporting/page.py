@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from nonresponse import __version__
 from nonresponse.core.entry import public
 from nonresponse.data.files import atomic_write, check_output, codebook
-from nonresponse.data.files.source import PathLike
+from nonresponse.data.files.input import PathLike
 from nonresponse.data.formula import FormulaLike
 from nonresponse.data.sampling import Inference
 from nonresponse.data.scan import Scan
@@ -94,22 +94,23 @@ def report(
     auxiliary, selection, selected, family, term, m, alpha, **options
         As in `compare`.
     overwrite : bool
-        Whether a file at `path` may be replaced. The data's own file never is.
+        Whether a file at `path` may be replaced. The data's own files never are.
     """
-    source = data.parts[0].path if isinstance(data, Scan) else codebook(data).source
+    inputs = data.paths if isinstance(data, Scan) else list(filter(None, [codebook(data).source]))
     if path is not None:
-        check_output(path, overwrite=overwrite, source=source)
-    review = Review.of(
-        Study.of(formula, data, family, auxiliary, selection, selected, options), term, m, alpha, options
-    )
-    html = _render(review, source.name if source else None)
+        for source in inputs:
+            check_output(path, overwrite=True, source=source)
+        check_output(path, overwrite=overwrite)
+    study = Study.of(formula, data, family, auxiliary, selection, selected, options)
+    review = Review.of(study, term, m, alpha, options)
+    html = _render(review, [file.name for file in inputs])
     if path is not None:
-        with atomic_write(path, overwrite=overwrite, source=source) as temporary:
+        with atomic_write(path, overwrite=overwrite) as temporary:
             temporary.write_text(html, encoding="utf-8")
     return Report(html, review, path)
 
 
-def _render(review: Review, file: str | None) -> str:
+def _render(review: Review, files: list[str]) -> str:
     environment = Environment(
         loader=PackageLoader("nonresponse.reporting", ""), autoescape=True, undefined=StrictUndefined
     )
@@ -119,7 +120,7 @@ def _render(review: Review, file: str | None) -> str:
     table = replace(table, rows=[[_ROW_DETAIL.sub("", cell).replace("`", "") for cell in row] for row in table.rows])
     return environment.get_template("page.html").render(
         review=review,
-        file=file,
+        files=files,
         version=__version__,
         main=review.main_fit.summary(comparison.alpha),
         main_name=ROWS[review.main_method][0],
@@ -145,8 +146,10 @@ def _pictures(review: Review) -> dict[str, str]:
     }
     pictures: dict[str, str] = {}
     for name, (plot, shown) in wanted.items():
+        if shown is None:
+            continue
         try:
-            pictures |= {} if shown is None else {name: _embedded(plot(shown))}
+            pictures[name] = _embedded(plot(shown))
         except NonresponseError as error:
             review.skipped[f"The plot of {name}"] = str(error)
     return pictures

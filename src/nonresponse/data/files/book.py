@@ -11,7 +11,7 @@ import pandas as pd
 from nonresponse.errors import DataError
 
 Code = int | float | str
-ATTRS_KEY = "nonresponse.codebook"
+_ATTRS_KEY = "nonresponse.codebook"
 
 
 @dataclass(eq=False, repr=False)
@@ -171,7 +171,7 @@ def attach(frame: pd.DataFrame, book: Codebook) -> pd.DataFrame:
         book.as_read = frame.copy(deep=False)
     ticket = _Ticket(uuid4().hex)
     ticket.book = book
-    frame.attrs = {ATTRS_KEY: ticket}
+    frame.attrs = {_ATTRS_KEY: ticket}
     return frame
 
 
@@ -188,5 +188,5 @@ def codebook(frame: object) -> Codebook:
     Codebook
         Empty for anything that did not come from `read`.
     """
-    ticket = frame.attrs.get(ATTRS_KEY) if isinstance(frame, pd.DataFrame | pd.Series) else None
+    ticket = frame.attrs.get(_ATTRS_KEY) if isinstance(frame, pd.DataFrame | pd.Series) else None
     return ticket.book if isinstance(ticket, _Ticket) else Codebook()

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.data.files.book import Code, Codebook, plain_code
-from nonresponse.errors import DataError, OptionError, counted, listed, nearest
+from nonresponse.errors import OptionError, counted, listed
 
 Codes = Code | Iterable[Code] | Mapping[Any, Code | Iterable[Code]] | None
-LARGEST_EXACT_FLOAT = 2**53
+_LARGEST_EXACT_FLOAT = 2**53
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Declared:
 def _code_list(option: str, given: Any) -> list[Code]:
     codes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
     for code in codes:
-        if not isinstance(code, str | Real):
+        if not isinstance(code, str | Real) or isinstance(code, bool):
             raise OptionError(f'{option}= takes numbers and text, as in [-99] or {{"income": [-99]}}, not {code!r}.')
     return [plain_code(code) for code in codes]
 
@@ -84,17 +84,9 @@ def parse_missing(specs: list[str]) -> dict[str | None, list[Code]]:
     return declared
 
 
-def check_columns(wanted: Iterable[str], present: Iterable[str]) -> None:
-    """Refuse a column that the file lacks."""
-    known = dict.fromkeys(present)
-    for name in wanted:
-        if name not in known:
-            raise DataError(f"The file has no column `{name}`. {nearest(name, known)}")
-
-
 def fits_float(integers: pd.Series) -> bool:
     """Whether floating point holds every one of these whole numbers exactly."""
-    return bool(integers.dropna().between(-LARGEST_EXACT_FLOAT, LARGEST_EXACT_FLOAT).all())
+    return bool(integers.dropna().between(-_LARGEST_EXACT_FLOAT, _LARGEST_EXACT_FLOAT).all())
 
 
 def plainest(values: pd.Series) -> pd.Series:
@@ -119,7 +111,10 @@ def make_missing(name: str, values: pd.Series, coded: pd.Series, book: Codebook)
 def _spellings(codes: list[Code], labels: dict[Code, str]) -> list[Code]:
     """Every value that the declared codes stand for: as written, as a number, as text, or by its label."""
     by_label = [code for code, label in labels.items() if label in codes]
-    return [*codes, *map(as_number, codes), *map(str, codes), *by_label]
+    numbers = [as_number(code) for code in codes]
+    # Stata's default type is single precision, and ReadStat widens it, so its 99.9 arrives as 99.90000153.
+    widened = [float(np.float32(code)) for code in numbers if isinstance(code, float) and abs(code) < 2**24]
+    return [*codes, *numbers, *widened, *map(str, codes), *by_label]
 
 
 def apply_declared(
@@ -127,29 +122,31 @@ def apply_declared(
 ) -> pd.Series:
     """Make the declared codes of one column missing, and mark those that mean "not applicable"."""
     labels = book.value_labels.get(name, {})
-    codes = _spellings(missing.of(name), labels)
-    if codes and values.dtype.kind in "iuf":
-        coded = pd.Series(False, index=values.index)
-        for code in {code for code in codes if not isinstance(code, str)}:
-            coded |= (values == code).to_numpy(dtype=bool, na_value=False)
-        values = make_missing(name, values, coded, book)
-    elif codes and values.dtype.kind == "O":
-        comparable = [str(code) for code in codes] if values.dtype == "str" else codes
-        values = make_missing(name, values, values.isin(comparable), book)
+    if codes := _spellings(missing.of(name), labels):
+        values = make_missing(name, values, _holds(values, codes), book)
 
     found = book.cell_codes[name].value_counts().to_dict() if name in book.cell_codes else {}
+    if counts := {**found, **book.tokens.get(name, {})}:
+        cells = counted(sum(counts.values()), "cell")
+        book.notes.append(f"In `{name}`, {cells} with {listed(counts)} counted as missing.")
     if skipped := [code for code in found if code in _spellings(inapplicable.of(name), labels)]:
         book.inapplicable[name] = skipped
-    if counts := {**found, **book.tokens.get(name, {})}:
-        book.notes.append(
-            f"In `{name}`, {counted(sum(counts.values()), 'cell')} with {listed(counts)} counted as missing."
-        )
-    if skipped:
         book.notes.append(f"In `{name}`, cells with {listed(skipped)} are not applicable, and are not imputed.")
     named = missing.by_column.get(name, [])
     if unused := [code for code in named if not found.keys() & _spellings([code], labels)]:
         book.notes.append(f"No cell of `{name}` holds the declared {listed(unused)}.")
     return values
+
+
+def _holds(values: pd.Series, codes: list[Code]) -> pd.Series:
+    """The cells that hold one of the codes. Booleans and dates hold none."""
+    if values.dtype.kind == "O":
+        return values.isin([str(code) for code in codes] if values.dtype == "str" else codes)
+    coded = pd.Series(False, index=values.index)
+    if values.dtype.kind in "iuf":
+        for code in {code for code in codes if not isinstance(code, str)}:  # `isin` would round long integers.
+            coded |= (values == code).to_numpy(dtype=bool, na_value=False)
+    return coded
 
 
 def as_categories(values: pd.Series, labels: dict[Code, str]) -> pd.Series | None:
@@ -163,3 +160,10 @@ def as_categories(values: pd.Series, labels: dict[Code, str]) -> pd.Series | Non
     if codes == [0, 1] or not labels.keys() >= set(codes):
         return None
     return values.astype(pd.CategoricalDtype(sorted(observed))).cat.rename_categories(codes)
+
+
+def categories_note(names: list[str]) -> str:
+    return (
+        f"Every value of {listed(names)} has a label, so the codes are treated as categories; "
+        'labelled="numbers" treats them as numbers.'
+    )

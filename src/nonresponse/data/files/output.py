@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from uuid import uuid4
 
-from nonresponse.data.files.source import PathLike, expanded
+from nonresponse.data.files.input import PathLike, expanded
 from nonresponse.errors import FileError
 
 
@@ -20,21 +20,9 @@ def _reported(path: PathLike) -> Iterator[None]:
 
 
 def check_output(path: PathLike, *, overwrite: bool = False, source: PathLike | None = None) -> Path:
-    """Refuse a path that could not or should not be written. Call it before a long run.
+    """Refuse a path that could not or should not be written, or else resolve it. Call it before a long run.
 
-    Parameters
-    ----------
-    path : str or path
-        The file to be written.
-    overwrite : bool
-        Whether an existing file may be replaced.
-    source : str or path, optional
-        The input, which is never replaced under any of its names.
-
-    Returns
-    -------
-    Path
-        The absolute path, with links followed.
+    `source` is the input, which is never replaced under any of its names.
     """
     with _reported(path):
         target = expanded(path).resolve()
@@ -54,18 +42,7 @@ def check_output(path: PathLike, *, overwrite: bool = False, source: PathLike | 
 
 @contextmanager
 def atomic_write(path: PathLike, *, overwrite: bool = False, source: PathLike | None = None) -> Iterator[Path]:
-    """Give a temporary path to write to, which becomes `path` if the block ends without an error.
-
-    Parameters
-    ----------
-    path, overwrite, source
-        As for `check_output`.
-
-    Yields
-    ------
-    Path
-        An empty file in the same folder.
-    """
+    """Give an empty file in the same folder, which becomes `path` if the block ends without an error."""
     target = check_output(path, overwrite=overwrite, source=source)
     draft = target.with_name(f".{uuid4().hex}.part")
     with _reported(path):

@@ -1,6 +1,7 @@
 """Verbs that ask whether a conclusion depends on how the holes were handled."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,30 +9,36 @@ from cyclopts import Parameter
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import (
-    ERRORS,
-    OUTPUT,
-    READING,
-    Auxiliary,
-    Errors,
-    Family,
-    File,
-    Formula,
-    Names,
-    Output,
-    Overwrite,
-    Reading,
-    Selected,
-    given,
-)
-from nonresponse.errors import OptionError
+from nonresponse.cli.flags import Auxiliary, Family, File, Formula, Names, Overwrite, Selected, given
+from nonresponse.cli.sampling import InferenceFlags
+from nonresponse.cli.shared import Common
+from nonresponse.errors import OptionError, check_unused
 
 Selection = Annotated[str | None, Parameter(help='The selection formula, such as "works ~ educ + kids".')]
-Term = Annotated[str | None, Parameter(help="The coefficient in question. By default the first after the intercept.")]
-Imputations = Annotated[int | None, Parameter(name=["--m", "-m"], help="The number of imputations, by default 20.")]
-Alpha = Annotated[float, Parameter(help="Intervals have level 1 - alpha.")]
 Plot = Annotated[str | None, Parameter(help="Write the plot to this PNG, SVG or PDF file.")]
 Numbers = Annotated[list[float] | None, Parameter(consume_multiple=True)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Reviewing(Common):
+    auxiliary: Auxiliary = None
+    selected: Selected = None
+    family: Family = "gaussian"
+    term: str | None = None
+    """The coefficient in question. By default the first after the intercept."""
+    m: Annotated[int | None, Parameter(name=["--m", "-m"])] = None
+    """The number of imputations, by default 20."""
+    alpha: float = 0.05
+    """Intervals have level 1 - alpha."""
+    inference: InferenceFlags = field(default_factory=InferenceFlags)
+
+    def keywords(self, **own: Any) -> dict[str, Any]:
+        model = given(auxiliary=self.auxiliary, selected=self.selected, family=self.family, term=self.term)
+        return model | given(m=self.m, alpha=self.alpha, **own) | self.inference.keywords()
+
+
+REVIEWING = Reviewing()
 
 
 def _plotter(name: str, path: str | None, overwrite: bool, file: str) -> Callable[[Any], None]:
@@ -39,6 +46,7 @@ def _plotter(name: str, path: str | None, overwrite: bool, file: str) -> Callabl
     from nonresponse.data.files import atomic_write, check_output
 
     if path is None:
+        check_unused("no --plot", overwrite=overwrite or None)
         return lambda _: None
     if (kind := Path(path).suffix.lower()[1:]) not in ("png", "svg", "pdf"):
         raise OptionError(f"--plot {path} must end in .png, .svg or .pdf.")
@@ -58,19 +66,11 @@ def compare(
     /,
     selection: Selection = None,
     *,
-    auxiliary: Auxiliary = None,
-    selected: Selected = None,
     response: str | None = None,
-    family: Family = "gaussian",
-    term: Term = None,
     methods: Names = None,
-    m: Imputations = None,
-    alpha: Alpha = 0.05,
     plot: Plot = None,
     overwrite: Overwrite = False,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Reviewing = REVIEWING,
 ) -> None:
     """Fit one regression by every method that applies.
 
@@ -84,10 +84,9 @@ def compare(
         Some of regress's methods and heckman. By default all.
     """
     save = _plotter("forest", plot, overwrite, file)
-    options = given(auxiliary=auxiliary, selection=selection, selected=selected, response=response, term=term)
-    options |= given(methods=methods, m=m) | errors.keywords()
-    result = nr.compare(formula, reading.open(file), family=family, alpha=alpha, **options)
-    output.show(result)
+    options = flags.keywords(selection=selection, response=response, methods=methods)
+    result = nr.compare(formula, flags.reading.open(file), **options)
+    flags.output.show(result)
     save(result)
 
 
@@ -98,23 +97,15 @@ def sensitivity(
     /,
     selection: Selection = None,
     *,
-    term: Term = None,
     column: str | None = None,
     level: str | None = None,
     delta: Numbers = None,
     rho: Numbers = None,
-    selected: Selected = None,
     bounds: tuple[float, float] | None = None,
     null: float = 0.0,
-    auxiliary: Auxiliary = None,
-    family: Family = "gaussian",
-    m: Imputations = None,
-    alpha: Alpha = 0.05,
     plot: Plot = None,
     overwrite: Overwrite = False,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Reviewing = REVIEWING,
 ) -> None:
     """Find how far from missing at random the data must be to change the conclusion.
 
@@ -138,10 +129,9 @@ def sensitivity(
         The value that the conclusion is about.
     """
     save = _plotter("sensitivity", plot, overwrite, file)
-    options = given(term=term, column=column, level=level, delta=delta, rho=rho, bounds=bounds, m=m)
-    options |= given(selection=selection, selected=selected, auxiliary=auxiliary) | errors.keywords()
-    result = nr.sensitivity(formula, reading.open(file), null=null, family=family, alpha=alpha, **options)
-    output.show(result)
+    options = flags.keywords(selection=selection, column=column, level=level, delta=delta, rho=rho, bounds=bounds)
+    result = nr.sensitivity(formula, flags.reading.open(file), null=null, **options)
+    flags.output.show(result)
     save(result)
 
 
@@ -152,17 +142,9 @@ def report(
     /,
     selection: Selection = None,
     *,
-    out: str = "report.html",
-    auxiliary: Auxiliary = None,
-    selected: Selected = None,
-    family: Family = "gaussian",
-    term: Term = None,
-    m: Imputations = None,
-    alpha: Alpha = 0.05,
+    out: Annotated[str, Parameter(allow_leading_hyphen=True)] = "report.html",
     overwrite: Overwrite = False,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Reviewing = REVIEWING,
 ) -> None:
     """Write one HTML page: the finding, every method, sensitivity, diagnostics and a methods paragraph.
 
@@ -173,5 +155,7 @@ def report(
     out
         Where to write the page.
     """
-    options = given(auxiliary=auxiliary, selection=selection, selected=selected, term=term, m=m) | errors.keywords()
-    output.show(nr.report(reading.open(file), formula, out, family=family, alpha=alpha, overwrite=overwrite, **options))
+    if out == "-":
+        raise OptionError("`--out` must name a file. To print the page as well, add `--style html`.")
+    options = flags.keywords(selection=selection)
+    flags.output.show(nr.report(flags.reading.open(file), formula, out, overwrite=overwrite, **options))

@@ -4,19 +4,8 @@ from typing import Literal
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import (
-    ERRORS,
-    OUTPUT,
-    READING,
-    Cap,
-    Errors,
-    Family,
-    File,
-    Formula,
-    Output,
-    Reading,
-    given,
-)
+from nonresponse.cli.flags import Family, File, Formula, given
+from nonresponse.cli.shared import FITTING, Fitting
 from nonresponse.errors import check_unused
 
 
@@ -33,10 +22,7 @@ def pool(
     imputation: str | None = None,
     row: str | None = None,
     made_for: str | None = None,
-    max_iterations: Cap = None,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Fit a regression to each imputation in a long file, and pool the results.
 
@@ -59,9 +45,9 @@ def pool(
     """
     if null is None:
         check_unused("no --null", test=test)
-    imputations = nr.Imputations.from_long(reading.load(file), imputation, row, formula=made_for)
-    options = given(family=family, df=df) | errors.keywords()
-    fit = imputations.fit(formula, max_iterations=max_iterations, **options)
+    imputations = nr.Imputations.from_long(flags.reading.load(file), imputation, row, formula=made_for)
+    options = given(family=family, df=df) | flags.inference.keywords()
+    fit = imputations.fit(formula, max_iterations=flags.max_iterations, **options)
     if null is not None:
         fit.tests["null"] = imputations.test(formula, null, test or "D1", **options)
-    output.show(fit)
+    flags.output.show(fit)

@@ -1,29 +1,18 @@
 """Verbs for selection models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import (
-    ERRORS,
-    OUTPUT,
-    READING,
-    Cap,
-    Errors,
-    File,
-    Output,
-    Reading,
-    Selected,
-    given,
-)
+from nonresponse.cli.flags import File, Selected, by_name, given
+from nonresponse.cli.shared import FITTING, Fitting
 from nonresponse.errors import OptionError, check_unused, listed
 
 if TYPE_CHECKING:
     from nonresponse.models.selection.result import SelectionFit
-    from nonresponse.results.display import Result
 
 Search = Annotated[
     Literal["global", "local"] | None,
@@ -55,32 +44,40 @@ class After:
         if not self.margins and not self.predict:
             check_unused("anything but --margins or --predict", new=self.new)
 
-    def result(self, fit: "SelectionFit", data: Any, reading: Reading) -> "Result":
-        from nonresponse.models.selection.listing import Listing
+    def show(self, fit: "SelectionFit", data: Any, flags: Fitting) -> None:
+        """Print the fit, or what was asked for instead."""
+        from nonresponse.cli.listing import Listing
 
-        new = None if self.new is None else reading.load(self.new)
+        new = None if self.new is None else replace(flags.reading, scheduler=None).load(self.new)
         if self.margins:
-            return fit.margins(self.margins, at=self._values(data), data=new)
-        if self.predict:
-            return Listing.of_predictions(fit, self.predict, new)
-        return Listing.of_profile(fit) if self.profile else fit
+            flags.output.show(fit.margins(self.margins, at=self._held_values(data), data=new))
+        elif self.predict:
+            flags.output.show(Listing.of_predictions(fit, self.predict, new))
+        else:
+            flags.output.show(Listing.of_profile(fit) if self.profile else fit)
 
-    def _values(self, data: Any) -> Any:
+    def _held_values(self, data: Any) -> Any:
+        """`--at` as the `at=` of `margins`: numbers for a numeric column, and levels for any other."""
         from nonresponse.data.dataset import Categories, open_source
 
-        if self.at is None or self.at == ["mean"]:
-            return self.at and "mean"
-        values: dict[str, list[Any]] = {}
-        for setting in self.at:
-            name, equals, texts = setting.partition("=")
-            numeric = not isinstance(open_source(data).datasets([name]).first().column(name), Categories)
-            try:
-                values[name] = [float(text) if numeric else text for text in texts.split(",")]
-            except ValueError:
-                equals = ""
-            if not equals:
-                raise OptionError(f"Cannot read --at {setting}. Write it like age=30,50.")
-        return values
+        if self.at == ["mean"]:
+            return "mean"
+        held = by_name("at", self.at, lambda values: values.split(","), "age=30,50") or {}
+        for name, texts in held.items():
+            column = open_source(data).datasets([name]).first().column(name)
+            if isinstance(column, Categories):
+                levels = {str(level): level for level in column.levels}  # Those of a labelled column are numbers.
+                held[name] = [levels.get(text, text) for text in texts]
+            else:
+                held[name] = [_number(f"--at {name}", text) for text in texts]
+        return held or None
+
+
+def _number(flag: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise OptionError(f"{flag} takes a number, not `{text}`.") from None
 
 
 AFTER = After()
@@ -99,11 +96,8 @@ def heckman(
     search: Search = None,
     rho: Rho = None,
     selected: Selected = None,
-    max_iterations: Cap = None,
     after: After = AFTER,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Fit a selection model: being observed may depend on the outcome itself.
 
@@ -122,11 +116,9 @@ def heckman(
     family
         binomial for a 0/1 outcome.
     """
-    options = given(link=link, family=family, search=search, rho=rho, selected=selected, max_iterations=max_iterations)
-    data = reading.open(file)
-    output.show(
-        after.result(nr.heckman(outcome, selection, data, method, **options | errors.keywords()), data, reading)
-    )
+    data = flags.reading.open(file)
+    options = flags.keywords(link=link, family=family, search=search, rho=rho, selected=selected)
+    after.show(nr.heckman(outcome, selection, data, method, **options), data, flags)
 
 
 @app.command
@@ -139,11 +131,8 @@ def switching(
     *,
     search: Search = None,
     selected: Selected = None,
-    max_iterations: Cap = None,
     after: After = AFTER,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Fit two regressions, each seen on one side of a choice that may depend on both outcomes.
 
@@ -158,9 +147,9 @@ def switching(
     selection
         The formula of the choice.
     """
-    options = given(search=search, selected=selected, max_iterations=max_iterations) | errors.keywords()
-    data = reading.open(file)
-    output.show(after.result(nr.switching(outcome0, outcome1, selection, data, **options), data, reading))
+    options = flags.keywords(search=search, selected=selected)
+    data = flags.reading.open(file)
+    after.show(nr.switching(outcome0, outcome1, selection, data, **options), data, flags)
 
 
 @app.command
@@ -173,11 +162,8 @@ def treatment(
     search: Search = None,
     rho: Rho = None,
     selected: Selected = None,
-    max_iterations: Cap = None,
     after: After = AFTER,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Estimate the effect of a binary treatment that rows choose for themselves.
 
@@ -190,9 +176,9 @@ def treatment(
     selection
         The treatment's formula.
     """
-    options = given(search=search, rho=rho, selected=selected, max_iterations=max_iterations) | errors.keywords()
-    data = reading.open(file)
-    output.show(after.result(nr.treatment(outcome, selection, data, **options), data, reading))
+    options = flags.keywords(search=search, rho=rho, selected=selected)
+    data = flags.reading.open(file)
+    after.show(nr.treatment(outcome, selection, data, **options), data, flags)
 
 
 @app.command
@@ -203,11 +189,8 @@ def tobit(
     *,
     lower: str = "0",
     upper: float | None = None,
-    max_iterations: Cap = None,
     after: After = AFTER,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Fit a regression of an outcome that is censored below, above or both.
 
@@ -222,9 +205,6 @@ def tobit(
     upper
         The upper limit, if there is one.
     """
-    try:
-        limit = None if lower.lower() == "none" else float(lower)
-    except ValueError:
-        raise OptionError(f"--lower {lower} must be a number, or none.") from None
-    options, data = given(max_iterations=max_iterations) | errors.keywords(), reading.open(file)
-    output.show(after.result(nr.tobit(formula, data, limit, upper, **options), data, reading))
+    limit = None if lower.lower() == "none" else _number("--lower", lower)
+    data = flags.reading.open(file)
+    after.show(nr.tobit(formula, data, limit, upper, **flags.keywords()), data, flags)

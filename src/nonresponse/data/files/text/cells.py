@@ -1,7 +1,7 @@
-"""From a column of text cells to typed values. Delimited files and spreadsheets share this."""
+"""From a column of text cells to typed values."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from string import ascii_lowercase
@@ -11,12 +11,13 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from nonresponse.data.files import numerals
 from nonresponse.data.files.book import Codebook
-from nonresponse.data.files.codes import Declared, as_number, plainest
+from nonresponse.data.files.codes import as_number, plainest
+from nonresponse.data.files.options import ReadOptions
+from nonresponse.data.files.text import numerals
 from nonresponse.errors import FileError, counted, listed
 
-REASON_TOKENS = [f".{letter}" for letter in ascii_lowercase + ascii_lowercase.upper()]
+_REASON_TOKENS = [f".{letter}" for letter in ascii_lowercase + ascii_lowercase.upper()]
 PLAIN_TOKENS = [
     *[".", "NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "-nan"],
     *["None", "NULL", "null", "\\N", "#N/A", "#NULL!", "-", "--", "\u2013", "\u2014", "?"],
@@ -28,11 +29,9 @@ _NULL = pa.scalar(None, pa.string())
 
 @dataclass(frozen=True)
 class CellRules:
-    """How to read cells: the same for every batch of rows in a file."""
+    """How to read cells: the same for every part of a file. The options' decimal mark overrules any evidence."""
 
-    missing: Declared
-    text: Collection[str]
-    decimal: str | None = None  # The user's choice, which no cell overrules.
+    options: ReadOptions
     evident_decimal: str | None = None  # What the head of the file shows.
     points_may_group: bool = False  # In a semicolon file 1.234 may be a thousand and more.
 
@@ -48,22 +47,11 @@ class ColumnReader:
 
     def convert(self, raw: pa.ChunkedArray) -> pd.Series:
         """Type the cells. A null cell is a bare `NA` in a file that quotes its text."""
-        if raw.null_count:
-            self.book.tokens[self.name] = {"NA": raw.null_count}
-        cells = pc.utf8_trim_whitespace(raw)
-        if pc.any(pc.starts_with(raw, ' "')).as_py():
-            cells = pc.utf8_trim_whitespace(pc.replace_substring_regex(raw, _QUOTED_AFTER_SPACE, r"\1"))
-        cells = _blanked(cells, pc.equal(cells, ""))
-        declared = [code for code in self.rules.missing.of(self.name) if isinstance(as_number(code), str)]
-        if declared:
-            if "NA" in declared and raw.null_count:
-                del self.book.tokens[self.name]
-                cells = pc.if_else(pc.is_null(raw), "NA", cells)
-            cells = self._take_reasons(cells, declared)
-        if self.name in self.rules.text:
+        cells = self._without_declared(_trimmed(raw), raw)
+        if self.name in (self.rules.options.text or []):
             return cells.to_pandas()
 
-        is_token = pc.is_in(cells, pa.array(PLAIN_TOKENS + REASON_TOKENS))
+        is_token = pc.is_in(cells, pa.array(PLAIN_TOKENS + _REASON_TOKENS))
         tokens = _counts(cells.filter(is_token))
         values = self._typed(_blanked(cells, is_token))
         if values is None:
@@ -77,8 +65,17 @@ class ColumnReader:
             known = self.book.tokens.setdefault(self.name, {})
             known.update({token: count + known.get(token, 0) for token, count in plain.items()})
         if len(plain) < len(tokens):
-            self._take_reasons(cells, REASON_TOKENS)
+            self._take_reasons(cells, _REASON_TOKENS)
         return plainest(values.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get))
+
+    def _without_declared(self, cells: pa.ChunkedArray, raw: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Blank the declared codes that are text, which would keep a column from being numbers."""
+        declared = [code for code in self.rules.options.missing.of(self.name) if isinstance(as_number(code), str)]
+        if raw.null_count and "NA" in declared:
+            cells = pc.if_else(pc.is_null(raw), "NA", cells)
+        elif raw.null_count:
+            self.book.tokens[self.name] = {"NA": raw.null_count}
+        return self._take_reasons(cells, declared) if declared else cells
 
     def _note(self, finding: str) -> None:
         self.book.notes.append(f"In `{self.name}`, {finding}.")
@@ -94,7 +91,7 @@ class ColumnReader:
             return cells.cast(pa.float64())
         if numerals.all_match(cells, numerals.INTEGER):
             return self._integers(cells)
-        mark = self.rules.decimal or self.rules.evident_decimal
+        mark = self.rules.options.decimal or self.rules.evident_decimal
         points_are_decimal = mark == "." or (mark is None and not self.rules.points_may_group)
         if points_are_decimal and numerals.all_match(cells[:64], numerals.PATTERNS["."]):
             with suppress(pa.ArrowInvalid):
@@ -115,7 +112,7 @@ class ColumnReader:
 
     def _written_numbers(self, written: pa.ChunkedArray) -> pa.ChunkedArray | None:
         cells, unit = numerals.without_unit(written)
-        marks = [self.rules.decimal] if self.rules.decimal else list(numerals.PATTERNS)
+        marks = [self.rules.options.decimal] if self.rules.options.decimal else list(numerals.PATTERNS)
         fitting = [mark for mark in marks if numerals.all_match(cells, numerals.PATTERNS[mark])]
         if not fitting:
             self._refuse_strays(written, [pc.match_substring_regex(cells, numerals.PATTERNS[mark]) for mark in marks])
@@ -166,9 +163,7 @@ class ColumnReader:
         counts = _counts(cells.drop_null())
         if not (merged := respellings(counts)):
             return cells
-        self._note(
-            f"{listed(merged)} became {listed(merged.values())}. If letter case matters, pass text={[self.name]}"
-        )
+        self._note(respelling_note(self.name, merged))
         replacements = pa.array([merged.get(spelling, spelling) for spelling in counts])
         return pc.take(replacements, pc.index_in(cells, pa.array(list(counts))))
 
@@ -181,9 +176,21 @@ def respellings(counts: dict[str, int]) -> dict[str, str]:
     return {spelling: best for spelling in counts if (best := commonest[_folded(spelling)]) != spelling}
 
 
+def respelling_note(name: str, merged: dict[str, str]) -> str:
+    return f"{listed(merged)} became {listed(merged.values())}. If letter case matters, pass text={[name]}"
+
+
 def header_name(cell: str) -> str:
     """A header cell, trimmed as the cells below it are."""
     return re.sub(_QUOTED_AFTER_SPACE, r"\1", cell).strip()
+
+
+def _trimmed(raw: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Without stray spaces, and null where nothing is left."""
+    if pc.any(pc.starts_with(raw, ' "')).as_py():
+        raw = pc.replace_substring_regex(raw, _QUOTED_AFTER_SPACE, r"\1")
+    cells = pc.utf8_trim_whitespace(raw)
+    return _blanked(cells, pc.equal(cells, ""))
 
 
 def _folded(spelling: str) -> str:

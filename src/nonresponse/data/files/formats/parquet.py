@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
 
 import pandas as pd
@@ -10,8 +11,9 @@ import pyarrow as pa
 from nonresponse.data.dataset import plain_dictionary
 from nonresponse.data.files.book import Codebook
 from nonresponse.data.files.codes import plainest
-from nonresponse.data.files.grid import Options
-from nonresponse.data.files.source import Source
+from nonresponse.data.files.input import Input
+from nonresponse.data.files.options import ReadOptions
+from nonresponse.errors import FileError, listed
 
 _LABELS_KEY = b"nonresponse.labels"
 
@@ -22,15 +24,18 @@ def _nullable(kind: pa.DataType) -> object:
     return pd.BooleanDtype() if pa.types.is_boolean(kind) else None
 
 
-def read_parquet(source: Source, options: Options, book: Codebook) -> pd.DataFrame:
+def read_parquet(file: Input, options: ReadOptions, book: Codebook) -> pd.DataFrame:
     from pyarrow.parquet import ParquetFile
 
-    with source.open() as stream:
-        file = ParquetFile(stream)
-        return typed_frame(file.read(options.select(column_names(file.schema_arrow))), book)
+    with file.open() as stream:
+        parquet = ParquetFile(stream)
+        return typed_frame(parquet.read(options.select(column_names(parquet.schema_arrow))), book)
 
 
 def column_names(schema: pa.Schema) -> list[str]:
+    """All but the row labels that pandas stores."""
+    if repeated := [name for name, count in Counter(schema.names).items() if count > 1]:
+        raise FileError(f"The file has more than one column called {listed(repeated)}. Rename all but one.")
     return [name for name in schema.names if not re.match(r"__index_level_\d+__", name)]
 
 

@@ -1,22 +1,10 @@
 """The verb for partly classified tables."""
 
-from collections.abc import Hashable
-
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import (
-    ERRORS,
-    OUTPUT,
-    READING,
-    Cap,
-    Errors,
-    File,
-    Names,
-    Output,
-    Reading,
-    given,
-)
-from nonresponse.errors import OptionError, check_unused
+from nonresponse.cli.flags import File, Names, by_name
+from nonresponse.cli.shared import FITTING, Fitting
+from nonresponse.errors import check_unused
 
 
 @app.command
@@ -31,10 +19,7 @@ def loglinear(
     starts: int | None = None,
     logit: str | None = None,
     against: Names = None,
-    max_iterations: Cap = None,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Fit a log-linear or latent class model to a table with partly classified cases.
 
@@ -59,24 +44,14 @@ def loglinear(
     """
     if against:
         check_unused("--against", logit=logit)
-    frame = reading.open(file)
-    options = given(latent=_classes(latent), starts=starts, max_iterations=max_iterations) | errors.keywords()
+    frame = flags.reading.open(file)
+    options = flags.keywords(latent=by_name("latent", latent, int, "class=3"), starts=starts)
     fit = nr.loglinear(frame, columns, count, _margins(margins), **options)
     if against:
-        output.show(fit.lr_test(nr.loglinear(frame, columns, count, _margins(against), **options)))
+        flags.output.show(fit.lr_test(nr.loglinear(frame, columns, count, _margins(against), **options)))
     else:
-        output.show(fit if logit is None else fit.logit(logit))
+        flags.output.show(fit if logit is None else fit.logit(logit))
 
 
 def _margins(terms: list[str] | None) -> list[list[str]] | None:
     return None if terms is None else [[name.strip() for name in term.split(":")] for term in terms]
-
-
-def _classes(specs: list[str] | None) -> dict[Hashable, int] | None:
-    classes: dict[Hashable, int] = {}
-    for spec in specs or []:
-        name, _, size = spec.rpartition("=")
-        if not name or not size.isdecimal():
-            raise OptionError(f"Cannot read --latent {spec}. Write a name and its number of classes, as in class=3.")
-        classes[name] = int(size)
-    return classes or None

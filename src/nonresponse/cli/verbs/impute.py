@@ -1,28 +1,19 @@
 """The verb that imputes a file."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.destination import Destination
-from nonresponse.cli.options import (
-    DESIGN,
-    OUTPUT,
-    READING,
-    Design,
-    File,
-    Names,
-    Output,
-    Overwrite,
-    Reading,
-    Seed,
-    given,
-)
+from nonresponse.cli.flags import File, Names, Out, Overwrite, Seed, Threads, by_name, given
+from nonresponse.cli.output import Destination
+from nonresponse.cli.sampling import SurveyFlags
+from nonresponse.cli.shared import COMMON, Common
 from nonresponse.errors import OptionError
 
-Pairs = Annotated[list[str] | None, Parameter(consume_multiple=True)]
+Pairs = Names  # Each is NAME=VALUE.
+_NO_SURVEY = SurveyFlags()
 
 
 @app.command
@@ -30,7 +21,7 @@ def impute(
     file: File,
     /,
     *,
-    out: str,
+    out: Out,
     m: Annotated[int, Parameter(name=["--m", "-m"])] = 20,
     method: Literal["chained", "normal"] = "chained",
     iterations: int | None = None,
@@ -46,23 +37,22 @@ def impute(
     instruments: Pairs = None,
     ridge: float | None = None,
     seed: Seed = None,
-    threads: int | None = None,
+    threads: Threads = None,
     progress: Annotated[bool | None, Parameter(negative="--no-progress")] = None,
     imputation: str = "imputation",
     row: str = "row",
     overwrite: Overwrite = False,
-    design: Design = DESIGN,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    survey: SurveyFlags = _NO_SURVEY,
+    flags: Common = COMMON,
 ) -> None:
     """Impute a file m times, and write one long table for `nonresponse pool`, R's mice or Stata's mi.
+
+    Imputation 0 is the data with their holes.
 
     Example: nonresponse impute air.csv --out imputed.csv --m 20 --bounds Ozone=0, --seed 1
 
     Parameters
     ----------
-    out
-        The file to write, or - for standard output. Imputation 0 is the data with their holes.
     m
         The number of imputations.
     method
@@ -92,8 +82,6 @@ def impute(
         For a heckman column, what predicts only its response, such as wage=kids5,age.
     ridge
         For the joint normal model, a prior worth this many rows.
-    threads
-        By default one for each core. The result does not depend on it.
     progress
         Show a bar. By default on a terminal, for large data.
     imputation
@@ -101,39 +89,23 @@ def impute(
     row
         The name of the new column that numbers the rows.
     """
-    destination = Destination(out, file, overwrite, output)
-    destination.check_table()
-    if out == "-" and (output.json or output.style):
-        raise OptionError("With `--out -` the data take standard output, so --json and --style cannot be used.")
-    frame = reading.load(file)
+    destination = Destination(out, file, overwrite, flags.output)
+    frame = flags.reading.load(file)
     if taken := [name for name in (imputation, row) if name in frame.columns]:
         raise OptionError(f"The data already have a column `{taken[0]}`. Name another with --imputation or --row.")
-    destination.check_table([imputation, row, *frame.columns])
+    destination.check_columns([imputation, row, *frame.columns])
     options = given(
-        methods=_by_column("methods", methods, str),
-        predictors=_by_column("predictors", predictors, _names),
-        instruments=_by_column("instruments", instruments, _names),
-        bounds=_by_column("bounds", bounds, _ends),
-        where=_by_column("where", where, str),
-        delta=_by_column("delta", delta, _shift),
+        methods=by_name("methods", methods, str, "income=normal"),
+        predictors=by_name("predictors", predictors, _names, "income=age,educ"),
+        instruments=by_name("instruments", instruments, _names, "wage=kids5,age"),
+        bounds=by_name("bounds", bounds, _ends, "age=18,99"),
+        where=by_name("where", where, str, "wage=employed"),
+        delta=by_name("delta", delta, _shift, "income=-500"),
     )
     options |= given(iterations=iterations, formula=formula, family=family, columns=columns, ridge=ridge, seed=seed)
-    options |= given(max_predictors=max_predictors, threads=threads, progress=progress) | design.design_keywords()
+    options |= given(max_predictors=max_predictors, threads=threads, progress=progress) | survey.keywords()
     imputations = nr.impute(frame, m, method, **options)
     destination.deliver(imputations.to_long(imputation, row), imputations)
-
-
-def _by_column(flag: str, pairs: list[str] | None, read: Any) -> dict[str, Any] | None:
-    found: dict[str, Any] = {}
-    for pair in pairs or ():
-        name, equals, text = pair.rpartition("=")
-        try:
-            if not equals or name in found:
-                raise ValueError
-            found[name] = read(text)
-        except ValueError:
-            raise OptionError(f"Cannot read `--{flag} {pair}`. Give each column once, as `--help` shows.") from None
-    return found or None
 
 
 def _names(text: str) -> list[str]:

@@ -6,8 +6,9 @@ from cyclopts import Parameter
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.destination import Destination
-from nonresponse.cli.options import OUTPUT, READING, Cap, File, Output, Reading, given
+from nonresponse.cli.flags import Cap, File, Overwrite, given
+from nonresponse.cli.output import Destination
+from nonresponse.cli.shared import COMMON, Common
 from nonresponse.errors import OptionError, check_unused
 
 
@@ -23,9 +24,8 @@ def weights(
     weights: str | None = None,
     name: str | None = None,
     max_iterations: Cap = None,
-    overwrite: bool = False,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    overwrite: Overwrite = False,
+    flags: Common = COMMON,
 ) -> None:
     """Estimate weights for nonresponse, show their balance, and write the table with them.
 
@@ -45,16 +45,14 @@ def weights(
         The column of sampling weights, which the new ones include.
     name
         The new column. By default response_weight.
-    overwrite
-        Replace the file if it exists.
     """
     if out is None:
         check_unused("no file to write", name=name, overwrite=overwrite or None)
-    destination = Destination(out, file, overwrite, output)
-    destination.check()
-    frame, name = reading.load(file), name or "response_weight"
+    destination = Destination(out, file, overwrite, flags.output)
+    frame, name = flags.reading.load(file), name or "response_weight"
     if out is not None and name in frame.columns:
         raise OptionError(f"There is a column `{name}` already. Give the new one another --name.")
+    destination.check_columns([*frame.columns, name])
     options = given(trim=trim, weights=weights, max_iterations=max_iterations)
     result = nr.response_weights(frame, columns, response, **options)
     frame[name] = result.weights.to_numpy()

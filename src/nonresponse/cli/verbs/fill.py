@@ -1,13 +1,12 @@
 """The verb that puts one value in each hole."""
 
-from typing import Annotated, Literal
-
-from cyclopts import Parameter
+from typing import Literal
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.destination import Destination
-from nonresponse.cli.options import OUTPUT, READING, Cap, File, Names, Output, Reading, Seed, given
+from nonresponse.cli.flags import Cap, File, Names, Out, Overwrite, Seed, given
+from nonresponse.cli.output import Destination
+from nonresponse.cli.shared import COMMON, Common
 
 
 @app.command
@@ -15,7 +14,7 @@ def fill(
     file: File,
     /,
     *,
-    out: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    out: Out,
     method: Literal["hotdeck", "nearest", "mean", "regression", "stochastic", "forward"] = "hotdeck",
     columns: Names = None,
     predictors: Names = None,
@@ -25,9 +24,8 @@ def fill(
     ridge: float | None = None,
     max_iterations: Cap = None,
     seed: Seed = None,
-    overwrite: bool = False,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    overwrite: Overwrite = False,
+    flags: Common = COMMON,
 ) -> None:
     """Put one value in each hole, and write the completed table.
 
@@ -35,8 +33,6 @@ def fill(
 
     Parameters
     ----------
-    out
-        The file to write, in the format of its ending, or - for standard output.
     method
         A random or the nearest donor, the mean or mode, a prediction without or with noise, or the last value.
     columns
@@ -51,12 +47,10 @@ def fill(
         The column of sampling weights.
     ridge
         For the regressions, a prior of this many uncorrelated rows.
-    overwrite
-        Replace the file if it exists.
     """
-    destination = Destination(out, file, overwrite, output)
-    destination.check()
-    frame = reading.load(file)
+    destination = Destination(out, file, overwrite, flags.output)
+    frame = flags.reading.load(file)
+    destination.check_columns(frame.columns)
     options = given(columns=columns, predictors=predictors, by=by, order=order, weights=weights, ridge=ridge)
     result = nr.fill(frame, method, report=True, **options, **given(max_iterations=max_iterations, seed=seed))
     destination.deliver(result.data, result)

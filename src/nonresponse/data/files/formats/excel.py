@@ -10,37 +10,39 @@ import pandas as pd
 import pyarrow as pa
 
 from nonresponse.data.files.book import Codebook
-from nonresponse.data.files.cells import CellRules
-from nonresponse.data.files.grid import HEAD_ROWS, Options, Row, find_header, to_frame
-from nonresponse.data.files.source import Source
+from nonresponse.data.files.input import Input
+from nonresponse.data.files.options import ReadOptions
+from nonresponse.data.files.text.cells import CellRules
+from nonresponse.data.files.text.grid import HEAD_ROWS, Record, find_header, to_frame
 from nonresponse.errors import FileError, LimitError, listed, nearest
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CHARACTERS = 1_048_575, 16_384, 32_767
 _LARGEST_SHOWN_INTEGER = 10**15 - 1
+_FIRST_YEAR = 1900
 
 
-def read_excel(source: Source, options: Options, book: Codebook) -> pd.DataFrame:
-    grid = _sheet_cells(source, options.sheet, book)
+def read_excel(file: Input, options: ReadOptions, book: Codebook) -> pd.DataFrame:
+    grid = _sheet_cells(file, options.sheet, book)
     head = grid[: (options.header or 0) + HEAD_ROWS]
-    rows = [Row(line, line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(head, 1)]
+    rows = [Record(line, line, [_as_text(cell) for cell in cells]) for line, cells in enumerate(head, 1)]
     names, skipped = find_header(rows, options.header, book)
     columns = [[cells[place] for cells in grid[skipped:]] for place in range(len(names))]
-    rules = CellRules(options.missing, options.text, options.decimal)
     texts = [[_as_text(cell, options.decimal or ".") for cell in cells] for cells in columns]
     table = pa.table([pa.array(cells, pa.string()) for cells in texts], names=names)
-    frame = to_frame(table, options, rules, book, lambda row: f"line {skipped + row + 1} of the sheet")
+    frame = to_frame(table, CellRules(options), book, lambda row: f"line {skipped + row + 1} of the sheet")
     for name, cells in zip(names, columns, strict=True):
         filled = [cell for cell in cells if cell != ""]
-        if name in frame and name not in options.text and filled and all(isinstance(cell, date) for cell in filled):
+        is_dates = bool(filled) and all(isinstance(cell, date) for cell in filled)
+        if is_dates and name in frame and name not in (options.text or []):
             frame[name] = pd.to_datetime(frame[name], format="ISO8601")
     return frame
 
 
-def _sheet_cells(source: Source, sheet: str | int | None, book: Codebook) -> list[list[Any]]:
+def _sheet_cells(file: Input, sheet: str | int | None, book: Codebook) -> list[list[Any]]:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        with source.open() as stream:
+        with file.open() as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
         names = workbook.sheet_names
         if sheet is None:
@@ -57,7 +59,7 @@ def _sheet_cells(source: Source, sheet: str | int | None, book: Codebook) -> lis
             sheet = by_number[str(sheet)]
         return workbook.get_sheet_by_name(str(sheet), load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
-        raise FileError(f"Cannot read `{source.name}` as a spreadsheet: {error}. Pass format= if it is not.") from error
+        raise FileError(f"Cannot read `{file.name}` as a spreadsheet: {error}. Pass format= if it is not.") from error
 
 
 def _as_text(cell: Any, decimal: str = ".") -> str:
@@ -100,7 +102,7 @@ def _typed_cell(sheet: Any, value: Any) -> tuple[Callable[..., int], Any]:
         return sheet.write_number, int(value)
     if pd.api.types.is_float(value) and math.isfinite(value):
         return sheet.write_number, _ExactFloat(value)
-    if isinstance(value, date):
+    if isinstance(value, date) and value.year >= _FIRST_YEAR:
         return sheet.write_datetime, value
     if len(text := str(value)) > _MOST_CHARACTERS:
         raise LimitError(f"A cell of a sheet holds {_MOST_CHARACTERS:,} characters. Write CSV or Parquet.")

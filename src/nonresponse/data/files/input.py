@@ -4,11 +4,14 @@ import gzip
 import io
 import os
 import sys
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import pyarrow as pa
 
 from nonresponse.errors import FileError, OptionError
 
@@ -27,6 +30,10 @@ FORMAT_OF_SUFFIX = {
 
 def expanded(path: PathLike) -> Path:
     """The path with `~` as the home folder. pathlib's own method raises on a name like `~draft.csv`."""
+    if not isinstance(path, str | os.PathLike):
+        raise OptionError(f"Give a file's path, not a {type(path).__name__}.")
+    if path == "":  # To pathlib, it is the working folder.
+        raise FileError("The name of the file is empty.")
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -35,8 +42,25 @@ def table_suffix(path: PathLike) -> str:
     return Path(Path(path).name.lower().removesuffix(".gz")).suffix
 
 
+def format_of(path: PathLike) -> str:
+    """The format that a name implies. Delimited text goes by many endings, so it is the default."""
+    return FORMAT_OF_SUFFIX.get(table_suffix(path), "csv")
+
+
+@contextmanager
+def reading_errors(path: object) -> Iterator[None]:
+    """Report what the system and the format libraries raise as our own error."""
+    try:
+        yield
+    except UnicodeError as error:
+        raise FileError(f"The file's text cannot be decoded ({error}). Pass the right encoding=.") from error
+    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+        name = f"`{path}`" if isinstance(path, str | os.PathLike) else "the input"
+        raise FileError(f"Cannot read {name}: {error}") from error
+
+
 @dataclass(frozen=True)
-class Source:
+class Input:
     """A file, or the whole of a stream, that can be opened more than once."""
 
     name: str
@@ -44,7 +68,7 @@ class Source:
     content: bytes = b""
 
     @classmethod
-    def of(cls, given: PathLike | BinaryIO) -> "Source":
+    def of(cls, given: PathLike | BinaryIO) -> "Input":
         if isinstance(given, str | os.PathLike):
             if str(given) == "-":
                 return cls("standard input", content=sys.stdin.buffer.read())
@@ -61,10 +85,16 @@ class Source:
             return cls(name, Path(name).resolve(), content)
         return cls("the input", content=content)
 
+    @property
+    def is_gzipped(self) -> bool:
+        with self._raw() as stream:
+            return stream.read(2) == b"\x1f\x8b"
+
     @contextmanager
     def open(self) -> Iterator[Any]:
         """The bytes from their start, decompressed if they are gzipped."""
-        with self.path.open("rb") if self.path and not self.content else io.BytesIO(self.content) as stream:
-            is_gzipped = stream.read(2) == b"\x1f\x8b"
-            stream.seek(0)
-            yield gzip.GzipFile(fileobj=stream) if is_gzipped else stream
+        with self._raw() as stream:
+            yield gzip.GzipFile(fileobj=stream) if self.is_gzipped else stream
+
+    def _raw(self) -> BinaryIO:
+        return self.path.open("rb") if self.path and not self.content else io.BytesIO(self.content)

@@ -2,21 +2,12 @@
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import (
-    ERRORS,
-    OUTPUT,
-    READING,
-    Cap,
-    Errors,
-    File,
-    Names,
-    Output,
-    Reading,
-)
+from nonresponse.cli.flags import Cap, File, Names, Threads
+from nonresponse.cli.shared import COMMON, FITTING, Common, Fitting
 
 
 @app.command
-def describe(file: File, /, *, columns: Names = None, reading: Reading = READING, output: Output = OUTPUT) -> None:
+def describe(file: File, /, *, columns: Names = None, flags: Common = COMMON) -> None:
     """Count what is missing, by column, row and pattern, and name suspect codes.
 
     Example: nonresponse describe air.csv
@@ -26,19 +17,12 @@ def describe(file: File, /, *, columns: Names = None, reading: Reading = READING
     columns
         By default all.
     """
-    output.show(nr.describe(reading.open(file), columns))
+    flags.output.show(nr.describe(flags.reading.open(file), columns))
 
 
 @app.command(alias="mcar")
 def mcar_test(
-    file: File,
-    /,
-    *,
-    columns: Names = None,
-    max_iterations: Cap = None,
-    threads: int | None = None,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    file: File, /, *, columns: Names = None, max_iterations: Cap = None, threads: Threads = None, flags: Common = COMMON
 ) -> None:
     """Test whether numeric columns are missing completely at random (Little's test).
 
@@ -48,24 +32,12 @@ def mcar_test(
     ----------
     columns
         By default all. For categories, see `loglinear`.
-    threads
-        By default one for each core.
     """
-    output.show(nr.mcar_test(reading.open(file), columns, max_iterations=max_iterations, threads=threads))
+    flags.output.show(nr.mcar_test(flags.reading.open(file), columns, max_iterations=max_iterations, threads=threads))
 
 
 @app.command(alias="missingness")
-def missingness_model(
-    file: File,
-    column: str,
-    /,
-    *,
-    predictors: Names = None,
-    max_iterations: Cap = None,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
-) -> None:
+def missingness_model(file: File, column: str, /, *, predictors: Names = None, flags: Fitting = FITTING) -> None:
     """Model whether a column is missing on what was observed.
 
     Example: nonresponse missingness-model air.csv Ozone --predictors "~ Wind + C(Month)"
@@ -78,5 +50,4 @@ def missingness_model(
         Column names, or one formula such as "~ a + log(b)". By default the other columns that have few holes.
     """
     chosen = predictors[0] if predictors and len(predictors) == 1 else predictors
-    frame = reading.open(file)
-    output.show(nr.missingness_model(frame, column, chosen, max_iterations=max_iterations, **errors.keywords()))
+    flags.output.show(nr.missingness_model(flags.reading.open(file), column, chosen, **flags.keywords()))

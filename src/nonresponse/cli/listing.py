@@ -1,4 +1,4 @@
-"""A fit's predictions or profile as a result of their own, for the command to print."""
+"""A fit's predictions or profile as a result of their own, to be printed."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -5,8 +5,11 @@ from typing import Literal
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import READING, File, Names, Overwrite, Reading, Seed, say
-from nonresponse.errors import check_unused, listed
+from nonresponse.cli.flags import File, Names, Out, Overwrite, Seed, given
+from nonresponse.cli.output import Destination, Output, say
+from nonresponse.cli.reading import Reading
+from nonresponse.cli.shared import COMMON
+from nonresponse.errors import listed
 
 
 @app.command
@@ -14,7 +17,7 @@ def ampute(
     file: File,
     /,
     *,
-    out: str,
+    out: Out,
     mechanism: Literal["mar", "mcar", "nmar", "mnar"] = "mar",
     rate: float = 0.3,
     columns: Names = None,
@@ -24,7 +27,7 @@ def ampute(
     seed: Seed = None,
     overwrite: Overwrite = False,
     json: bool = False,
-    reading: Reading = READING,
+    reading: Reading = COMMON.reading,
 ) -> None:
     """Make holes in a file by a known mechanism, for a simulation or a class.
 
@@ -32,8 +35,6 @@ def ampute(
 
     Parameters
     ----------
-    out
-        The file to write, or - for standard output.
     mechanism
         Holes depend on other columns (mar), on nothing (mcar), or on the value itself (nmar).
     rate
@@ -49,13 +50,12 @@ def ampute(
     json
         Print the record of what was blanked as JSON, for programs.
     """
-    check_unused("a table on standard output", json=(json and out == "-") or None)
-    frame = nr.ampute(
-        reading.load(file), mechanism, rate, columns=columns, by=by, strength=strength, tail=tail, seed=seed
-    )
-    nr.write(frame, out, overwrite=overwrite)
+    destination = Destination(out, file, overwrite, Output(json=json))
+    shape = given(columns=columns, by=by, strength=strength, tail=tail, seed=seed)
+    frame = nr.ampute(reading.load(file), mechanism, rate, **shape)
+    destination.write(frame)
     record = frame.attrs["ampute"]
     if json:
         print(dumps(record, indent=2, default=str))
     drivers = f", depending on {listed(record['by'])}" * bool(record["by"])
-    say(f"Blanked {rate:.0%} of {listed(record['rates'])}{drivers}, with seed {record['seed']}.")
+    say(f"Blanked {100 * rate:g}% of {listed(record['rates'])}{drivers}, with seed {record['seed']}.")

@@ -6,20 +6,8 @@ from cyclopts import Parameter
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import (
-    ERRORS,
-    OUTPUT,
-    READING,
-    Auxiliary,
-    Cap,
-    Errors,
-    Family,
-    File,
-    Names,
-    Output,
-    Reading,
-    given,
-)
+from nonresponse.cli.flags import Auxiliary, Family, File, Names, given
+from nonresponse.cli.shared import FITTING, Fitting
 
 
 @app.command
@@ -37,10 +25,7 @@ def regress(
     by: Names = None,
     m: Annotated[int | None, Parameter(name=["--m", "-m"])] = None,
     iterations: int | None = None,
-    max_iterations: Cap = None,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Fit a regression to data with holes.
 
@@ -68,6 +53,6 @@ def regress(
     iterations
         For mi, the cycles in each imputation.
     """
-    options = given(auxiliary=auxiliary, response=response, working=working, trim=trim, by=by, m=m)
-    options |= given(iterations=iterations, max_iterations=max_iterations) | errors.keywords()
-    output.show(nr.regress(formula, reading.open(file), method, family=family, **options))
+    options = given(auxiliary=auxiliary, response=response, working=working, trim=trim, by=by)
+    options |= flags.keywords(m=m, iterations=iterations)
+    flags.output.show(nr.regress(formula, flags.reading.open(file), method, family=family, **options))

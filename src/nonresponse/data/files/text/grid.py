@@ -1,5 +1,6 @@
 """Finding the table in a grid of text cells: its header, its columns and its empty rows."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -12,38 +13,17 @@ import pyarrow.compute as pc
 
 from nonresponse.core.parallel import on_threads, threads_for
 from nonresponse.data.files.book import Codebook
-from nonresponse.data.files.cells import PLAIN_TOKENS, CellRules, ColumnReader, header_name
-from nonresponse.data.files.codes import Declared, check_columns
-from nonresponse.data.files.numerals import decimal_marks
+from nonresponse.data.files.text.cells import PLAIN_TOKENS, CellRules, ColumnReader, header_name
+from nonresponse.data.files.text.numerals import decimal_marks
 from nonresponse.errors import FileError, counted
 
 HEAD_ROWS = 200
-ROW_NAMES = "rownames"
+NO_ROWS = "The file has column names but no rows of data."
+_ROW_NAMES = "rownames"
 
 
 @dataclass(frozen=True)
-class Options:
-    """The options of `read` that the readers of single formats need."""
-
-    missing: Declared
-    text: list[str]
-    columns: list[str] | None = None
-    sheet: str | int | None = None
-    separator: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header: int | None = None
-    empty_rows: str | None = None
-
-    def select(self, present: Iterable[str]) -> list[str]:
-        """The columns to read, after checking every name that an option mentions."""
-        present = list(present)
-        check_columns([*(self.columns or []), *self.missing.names, *self.text], present)
-        return self.columns or present
-
-
-@dataclass(frozen=True)
-class Row:
+class Record:
     """One record, with the lines on which it starts and ends, counted from 1."""
 
     line: int
@@ -54,13 +34,18 @@ class Row:
     def filled(self) -> list[str]:
         return [cell.strip() for cell in self.cells if cell.strip()]
 
+    def check_decoded(self) -> None:
+        """Refuse the stand-ins that Python's decoder leaves for bytes that the encoding lacks."""
+        if re.search("[\udc80-\udcff]", "".join(self.cells)):
+            raise FileError(f'Line {self.line} cannot be decoded. Pass the right encoding=, such as "cp1252".')
+
 
 def usual(sizes: Iterable[int]) -> int:
     """The commonest size, and the largest of those that tie."""
     return max(((count, size) for size, count in Counter(sizes).items()), default=(0, 0))[1]
 
 
-def find_header(rows: list[Row], header: int | None, book: Codebook) -> tuple[list[str], int]:
+def find_header(rows: list[Record], header: int | None, book: Codebook) -> tuple[list[str], int]:
     """The column names (empty where the header has none), and the number of lines before the data."""
     rows = [row for row in rows if row.filled]
     if not rows:
@@ -72,19 +57,21 @@ def find_header(rows: list[Row], header: int | None, book: Codebook) -> tuple[li
         raise FileError(f"header={header} points to a line with no names on it. Lines are counted from 1.")
     if found is not rows[0]:
         book.notes.append(f"The column names were taken from line {found.line}; the text above it was skipped.")
+    found.check_decoded()
     names = [header_name(cell) for cell in found.cells]
     if repeated := [name for name, count in Counter(names).items() if name and count > 1]:
         raise FileError(f"The header on line {found.line} has the name `{repeated[0]}` more than once. Rename one.")
     return names, found.last_line
 
 
-def _first_after_titles(rows: list[Row]) -> Row:
+def _first_after_titles(rows: list[Record]) -> Record:
+    """The first row that is about as wide as the table. It is refused if it looks like the rows of data."""
     length = usual(len(row.cells) for row in rows)
     width = max(
         place for row in rows if len(row.cells) == length for place, cell in enumerate(row.cells, 1) if cell.strip()
     )
 
-    def is_title(row: Row) -> bool:
+    def is_title(row: Record) -> bool:
         if row.filled[0].startswith("#") and len(row.filled) < width:
             return True
         if len(row.filled) == 1:
@@ -104,28 +91,30 @@ def _first_after_titles(rows: list[Row]) -> Row:
     return found
 
 
-def to_frame(
-    table: pa.Table, options: Options, rules: CellRules, book: Codebook, locate: Callable[[int], str]
-) -> pd.DataFrame:
+def to_frame(table: pa.Table, rules: CellRules, book: Codebook, locate: Callable[[int], str]) -> pd.DataFrame:
     """Convert a table of text cells whose unnamed columns have the name ""."""
-    columns = _named_columns(table, book)
+    options, columns = rules.options, _named_columns(table, book)
     # A row that has only its number is still a respondent, so emptiness is judged on every column.
     choice = options.empty_rows or ("keep" if len(columns) == 1 else None)
     keep = None if choice == "keep" else _rows_to_keep(table.columns, choice, book)
     if not table.num_rows or (keep is not None and not keep.any()):
-        raise FileError("The file has column names but no rows of data.")
+        raise FileError(NO_ROWS)
 
     def locate_kept(row: int) -> str:
         return locate(row if keep is None else int(keep.nonzero()[0][row]))
 
     def convert(name: str) -> tuple[pd.Series, Codebook]:
+        """Each column has a codebook of its own, so that the notes keep their order on any number of threads."""
         cells, found = columns[name] if keep is None else columns[name].filter(keep), Codebook()
-        is_row_names = name == ROW_NAMES and name not in table.column_names
-        return cells.to_pandas() if is_row_names else ColumnReader(name, rules, found, locate_kept).convert(
-            cells
-        ), found
+        if name == _ROW_NAMES and name not in table.column_names:
+            return cells.to_pandas(), found
+        return ColumnReader(name, rules, found, locate_kept).convert(cells), found
 
     names, converted = options.select(columns), {}
+    first = next(iter(columns), None)
+    if first and (label := _totals_label(columns[first] if keep is None else columns[first].filter(keep))):
+        convert(first)  # Among numbers the label is refused, and it must be even if this column is not wanted.
+        book.notes.append(f"The last row starts with `{label}`, and was read as data. Delete it if it holds totals.")
     with threads_for(table.num_rows):
         for name, (values, found) in zip(names, on_threads(convert, names), strict=True):
             converted[name] = values
@@ -133,6 +122,13 @@ def to_frame(
             book.tokens |= found.tokens
             book.cell_codes |= found.cell_codes
     return pd.DataFrame(converted, copy=False)
+
+
+def _totals_label(cells: pa.ChunkedArray) -> str | None:
+    """The last cell, if it is a word such as `Total` that stands nowhere else in the column."""
+    last = cells[-1].as_py() or ""
+    is_label = re.fullmatch(r"(?i)\s*(grand )?(totals?|sum|mean|average):?\s*", last)
+    return last.strip() if is_label and pc.sum(pc.equal(cells, last)).as_py() == 1 else None
 
 
 def is_blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -149,7 +145,7 @@ def _named_columns(table: pa.Table, book: Codebook) -> dict[str, pa.ChunkedArray
             if place == 0 and _counts_rows(filled):
                 book.notes.append("The unnamed first column only numbers the rows, and was dropped.")
                 continue
-            name = ROW_NAMES if place == 0 else f"column_{place + 1}"
+            name = _ROW_NAMES if place == 0 else f"column_{place + 1}"
             while name in names:
                 name += "_"
             book.notes.append(f"Column {place + 1} has no name, and is called `{name}`.")

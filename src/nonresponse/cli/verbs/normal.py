@@ -4,19 +4,8 @@ from pathlib import Path
 
 import nonresponse as nr
 from nonresponse.cli.app import app
-from nonresponse.cli.options import (
-    ERRORS,
-    OUTPUT,
-    READING,
-    Auxiliary,
-    Cap,
-    Errors,
-    File,
-    Names,
-    Output,
-    Reading,
-    given,
-)
+from nonresponse.cli.flags import Auxiliary, File, Names
+from nonresponse.cli.shared import FITTING, Fitting
 from nonresponse.errors import FileError, check_unused
 
 
@@ -29,10 +18,7 @@ def moments(
     method: str = "em",
     ridge: float | None = None,
     regress: str | None = None,
-    max_iterations: Cap = None,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Estimate means and covariances.
 
@@ -49,9 +35,9 @@ def moments(
     regress
         Print instead the regression that the moments imply, such as "y ~ a + b".
     """
-    options = given(ridge=ridge, max_iterations=max_iterations) | errors.keywords()
-    found = nr.moments(reading.open(file), columns, method, **options)
-    output.show(found if regress is None else found.regress(regress))
+    options = flags.keywords(ridge=ridge)
+    found = nr.moments(flags.reading.open(file), columns, method, **options)
+    flags.output.show(found if regress is None else found.regress(regress))
 
 
 @app.command
@@ -65,10 +51,7 @@ def sem(
     std_lv: bool = False,
     standardized: bool = False,
     against: str | None = None,
-    max_iterations: Cap = None,
-    errors: Errors = ERRORS,
-    reading: Reading = READING,
-    output: Output = OUTPUT,
+    flags: Fitting = FITTING,
 ) -> None:
     """Fit a path, factor or growth model to data with holes.
 
@@ -89,10 +72,13 @@ def sem(
     """
     if standardized:
         check_unused("--standardized", against=against)
-    texts, data = [_model_text(text) for text in (model, against) if text is not None], reading.open(file)
-    options = given(auxiliary=auxiliary, max_iterations=max_iterations) | errors.keywords()
-    fit, *other = (nr.sem(text, data, growth=growth, std_lv=std_lv, **options) for text in texts)
-    output.show(fit.lr_test(other[0]) if other else fit.standardized() if standardized else fit)
+    texts = [_model_text(text) for text in (model, against) if text is not None]
+    data, options = flags.reading.open(file), flags.keywords(auxiliary=auxiliary, growth=growth, std_lv=std_lv)
+    fit, *other = (nr.sem(text, data, **options) for text in texts)
+    if other:
+        flags.output.show(fit.lr_test(other[0]))
+    else:
+        flags.output.show(fit.standardized() if standardized else fit)
 
 
 def _model_text(model: str) -> str:

@@ -1,0 +1,16 @@
+"""The verbs. Each reads, calls the library and prints. Importing a module registers those that it has."""
+
+from nonresponse.cli.verbs import (  # noqa: F401
+    ampute,
+    demo,
+    diagnose,
+    fill,
+    impute,
+    loglinear,
+    normal,
+    pool,
+    regression,
+    robustness,
+    selection,
+    weights,
+)

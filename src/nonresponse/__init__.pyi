@@ -17,7 +17,7 @@ from .methods.moments import Moments as Moments
 from .methods.moments import moments as moments
 from .methods.regress import regress as regress
 from .models.selection.heckman import heckman as heckman
-from .models.selection.result import SelectionFit as SelectionFit
+from .models.selection.results.result import SelectionFit as SelectionFit
 from .results.fit import Fit as Fit
 from .results.hypothesis import Test as Test
 

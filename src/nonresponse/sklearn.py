@@ -8,8 +8,9 @@ import pandas as pd
 
 from nonresponse.core.parallel import workers
 from nonresponse.core.random import choose_seed
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.frames import completed_frame
+from nonresponse.data.source import Source
 from nonresponse.errors import MissingExtraError, check_count
 from nonresponse.methods.impute.chained.frozen import Frozen
 from nonresponse.methods.impute.setup.options import ColumnOptions

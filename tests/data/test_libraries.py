@@ -12,9 +12,10 @@ from numpy.testing import assert_allclose
 from support import holed_sample
 
 import nonresponse as nr
-from nonresponse.data.dataset import Dataset, open_source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.design import Design
 from nonresponse.data.formula import parse
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, FormulaError
 
 

@@ -11,8 +11,8 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import nonresponse as nr
-from nonresponse.data.dataset import open_source
 from nonresponse.data.filled import Filled
+from nonresponse.data.source import open_source
 
 FORMULA = "Ozone ~ Solar + Month"
 

@@ -8,7 +8,8 @@ from support import airquality, assert_same_fit, jacobian
 
 import nonresponse as nr
 from nonresponse.core.chunks import Chunks
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
+from nonresponse.data.source import Source
 
 FORMULA, RESPONSE = "Ozone ~ Solar + Wind + Temp", "~ Wind + Temp + Month"
 

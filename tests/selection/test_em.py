@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from support import GREENE, LOG_WAGE, assert_same_fit
 
 import nonresponse as nr
-from nonresponse.models.selection.em import Update
+from nonresponse.models.selection.estimators.em import Update
 
 
 @pytest.mark.parametrize(("formulas", "search"), [(GREENE, "global"), (GREENE, "local"), (LOG_WAGE, "global")])

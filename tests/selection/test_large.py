@@ -6,7 +6,8 @@ import pytest
 from support import assert_same_fit
 
 import nonresponse as nr
-from nonresponse.models.selection import likelihood, ml
+from nonresponse.models.selection.estimators import ml
+from nonresponse.models.selection.parts import likelihood
 
 ROWS = 40_000
 

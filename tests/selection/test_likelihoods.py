@@ -7,8 +7,8 @@ from scipy import special, stats
 from support import jacobian
 
 from nonresponse.core.bivariate import log_bivariate
-from nonresponse.models.selection.likelihood import group_scores
 from nonresponse.models.selection.logistic import selected_rows
+from nonresponse.models.selection.parts.likelihood import group_scores
 
 
 @pytest.mark.parametrize("t", [-1.8, 0.0, 0.7])

@@ -8,7 +8,7 @@ from scipy import special, stats
 from support import GREENE, LOG_WAGE, jacobian
 
 import nonresponse as nr
-from nonresponse.models.selection.links import CLIPPED, LINKS
+from nonresponse.models.selection.parts.links import CLIPPED, LINKS
 
 P = np.array([0.1, 0.5, 0.9])
 INDEXES = {"probit": special.ndtri(P), "logit": special.logit(P), "linear": P}

@@ -9,8 +9,8 @@ from support import airquality, assert_same_fit, holed_sample, jacobian
 
 import nonresponse as nr
 from nonresponse.cli import run
-from nonresponse.data.dataset import open_source
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import open_source
 from nonresponse.models.normal import structured
 from nonresponse.models.normal.em import fit_em
 from nonresponse.models.sem.model import Model

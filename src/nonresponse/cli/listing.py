@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from nonresponse.models.selection.result import SelectionFit
+from nonresponse.models.selection.results.result import SelectionFit
 from nonresponse.results.display import Result
 from nonresponse.results.table import Summary, Table, decimals
 

@@ -1,6 +1,6 @@
 """A user's frame seen as named columns by position, with the one definition of "missing"."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints, Mask
+from nonresponse.data.foreign import arrow_to_pandas
 from nonresponse.errors import DataError, OptionError, listed, nearest
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -50,7 +50,7 @@ def decode(series: pd.Series) -> Array | Categories:
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.name.startswith("dictionary"):
         import pyarrow as pa
 
-        series = _to_pandas(pa.table({"values": series}))["values"]
+        series = arrow_to_pandas(pa.table({"values": series}))["values"]
     dtype = series.dtype
     if dtype.kind == "c":
         raise DataError(f"`{series.name}` holds complex numbers. Take their real part or their modulus.")
@@ -162,128 +162,6 @@ def row_name(index: pd.Index, offset: int, position: int) -> str:
 
 def infinite_error(name: Hashable, where: str) -> DataError:
     return DataError(f"`{name}` is infinite in {where}. Infinity is not a missing value: correct or blank it.")
-
-
-class Source:
-    """Where rows come from. This one is a frame in memory: pandas, polars, or an Arrow table."""
-
-    def __init__(self, data: Any) -> None:
-        # Under copy-on-write a shallow copy costs nothing, and later edits to the user's frame do not reach it.
-        self.native = data.copy(deep=False) if isinstance(data, pd.DataFrame) else data
-        self.extra: dict[Hashable, pd.Series] = {}
-        self.kept: list[Hashable] | None = None
-        self.names = list(data.columns if isinstance(data, pd.DataFrame) else _wrap(data).columns)
-
-    def frame(self, names: Sequence[Hashable] | None = None) -> pd.DataFrame:
-        """A pandas frame with at least the named columns, by default all. It must not be changed."""
-        own = self.names if names is None else [name for name in dict.fromkeys(names) if name not in self.extra]
-        check_names(own, dict.fromkeys(self.names))
-        if isinstance(self.native, pd.DataFrame):
-            frame = self.native.copy(deep=False) if self.extra else self.native
-        else:
-            frame = _converted(_wrap(self.native).select(own))
-        for name, values in self.extra.items():
-            frame[name] = values.array
-        return frame
-
-    def datasets(self, names: Sequence[Hashable]) -> Chunks[Dataset]:
-        """The rows, in as few parts as memory allows, with at least the named columns."""
-        return Chunks([Dataset(self.frame(names))])
-
-    def narrowed(self, names: Sequence[Hashable]) -> "Source":
-        """The source for a result to keep. Pickled, it holds these columns and no others."""
-        narrow = object.__new__(type(self))
-        vars(narrow).update(vars(self), kept=list(dict.fromkeys(names)))
-        return narrow
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self.kept is None:
-            return self.__dict__
-        frame = self.frame(self.kept)[self.kept]
-        frame.attrs = {}
-        return {"native": frame, "extra": {}, "names": self.kept, "kept": None}
-
-    def name_of(self, option: str, column: Any) -> Hashable:
-        """The name of a column that an option gives by name, or as one value for each row."""
-        if isinstance(column, str | int | tuple):
-            check_names([column], [*self.names, *self.extra])
-            return column
-        is_pandas = isinstance(self.native, pd.DataFrame)
-        if isinstance(column, pd.Series) and is_pandas and not column.index.equals(self.native.index):
-            raise DataError(f"The index of `{option}` differs from the data's. Align them, or name a column.")
-        if np.ndim(column) != 1 or len(column) != len(self.native):
-            raise DataError(f"`{option}` must name a column, or give one value for each of {len(self.native):,} rows.")
-        self.extra[f"({option})"] = column if isinstance(column, pd.Series) else pd.Series(np.asarray(column))
-        return f"({option})"
-
-    def like_input(self, frame: pd.DataFrame) -> Any:
-        """A pandas frame as the kind of frame that the user gave."""
-        if isinstance(self.native, pd.DataFrame):
-            return frame
-        import narwhals.stable.v2 as nw
-        import pyarrow as pa
-
-        table = pa.Table.from_pandas(frame, preserve_index=False)
-        return nw.from_arrow(table, backend=nw.get_native_namespace(self.native)).to_native()
-
-
-def open_source(data: Any) -> Source:
-    """The source for whatever was passed as `data`."""
-    if isinstance(data, Source):
-        return data
-    return Source(data)
-
-
-def _wrap(data: Any) -> Any:
-    import narwhals.stable.v2 as nw
-    from narwhals.exceptions import DuplicateError
-
-    try:
-        return nw.from_native(data, eager_only=True)
-    except DuplicateError as error:
-        raise DataError(f"Column names are repeated. Rename all but one. {error}") from None
-    except TypeError:
-        raise DataError(
-            f"`data` must be a pandas or polars frame or an Arrow table, not {type(data).__name__}. "
-            "For a file, use nonresponse.read(path); for a lazy frame, collect it first."
-        ) from None
-
-
-def _converted(wrapped: Any) -> pd.DataFrame:
-    import narwhals.stable.v2 as nw
-
-    frame = _to_pandas(wrapped.to_arrow())
-    if wrapped.implementation.is_polars():
-        # Polars sorts a Categorical by its text, but exports the levels in the order that it met them.
-        for name in (name for name, kind in wrapped.schema.items() if kind == nw.Categorical):
-            frame[name] = frame[name].cat.reorder_categories(frame[name].cat.categories.sort_values())
-    return frame
-
-
-def _to_pandas(table: Any) -> pd.DataFrame:
-    """Integers with nulls stay integers: as floats, identifiers above 2^53 would merge."""
-    import pyarrow as pa
-
-    for place, column in enumerate(table.columns):
-        if pa.types.is_dictionary(column.type):
-            table = table.set_column(place, table.column_names[place], plain_dictionary(column))
-    frame = table.to_pandas(split_blocks=True, ignore_metadata=True, date_as_object=False)
-    for name, column in zip(table.column_names, table.columns, strict=True):
-        if column.null_count and str(column.type) in ("int64", "uint64"):
-            frame[name] = column.to_pandas(
-                types_mapper=lambda kind: pd.UInt64Dtype() if str(kind)[0] == "u" else pd.Int64Dtype()
-            )
-    return frame
-
-
-def plain_dictionary(column: Any) -> Any:
-    """Pandas takes no null among the levels, and older Arrow will not hand it the unsigned codes of polars."""
-    import pyarrow as pa
-
-    kind = column.type
-    if any(chunk.dictionary.null_count for chunk in column.chunks):
-        return column.cast(kind.value_type).dictionary_encode()
-    return column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
 
 
 def check_names(wanted: Iterable[Hashable], known: Any) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.compiled import Ints
-from nonresponse.data.dataset import Source
 from nonresponse.data.filled import Filled
+from nonresponse.data.source import Source
 
 
 def fill_in(frame: pd.DataFrame, filled: Mapping[Hashable, Filled], number: int) -> pd.DataFrame:

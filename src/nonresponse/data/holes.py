@@ -6,7 +6,8 @@ import numpy as np
 
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Ints, Mask
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
+from nonresponse.data.source import Source
 from nonresponse.errors import DataError, counted
 
 NOT_APPLICABLE = "a variable in the model does not apply"

@@ -11,10 +11,11 @@ from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.core.covariance import Spread, Strata, Variance, inverse, meat, sandwich, satterthwaite
 from nonresponse.core.random import choose_seed
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.design import Column, learn_levels
 from nonresponse.data.resampling import MAX_REPLICATIONS, Refit, bootstrap, replicate
 from nonresponse.data.rows import Rows, Sample
+from nonresponse.data.source import Source
 from nonresponse.data.survey import Survey, Units
 from nonresponse.errors import DataError, OptionError, check_choice, check_count, check_unused, counted
 

@@ -11,8 +11,9 @@ from nonresponse.core.compiled import Array
 from nonresponse.core.entry import public
 from nonresponse.core.random import choose_seed, stream
 from nonresponse.core.scaling import Profile
-from nonresponse.data.dataset import Categories, Dataset, name_list, open_source
+from nonresponse.data.dataset import Categories, Dataset, name_list
 from nonresponse.data.frames import in_memory, with_holes
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, OptionError, check_choice, check_unused, listed
 
 _TAILS: dict[str, Callable[[Array], Array]] = {

@@ -7,11 +7,12 @@ import numpy as np
 
 from nonresponse.core.compiled import Ints
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Dataset, name_list, open_source
+from nonresponse.data.dataset import Dataset, name_list
 from nonresponse.data.design import Column
 from nonresponse.data.holes import check_complete_rows
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Inference, Sampling, model_rows
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, check_cap, check_choice, check_ridge, check_unused
 from nonresponse.models.normal.direct import fit_direct
 from nonresponse.models.normal.em import fit_em

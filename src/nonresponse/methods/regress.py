@@ -6,9 +6,10 @@ from importlib import import_module
 from typing import Any, Unpack
 
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import name_list, open_source
+from nonresponse.data.dataset import name_list
 from nonresponse.data.formula import FormulaLike, parse
 from nonresponse.data.sampling import Inference
+from nonresponse.data.source import open_source
 from nonresponse.errors import OptionError, check_cap, check_choice, check_unused
 from nonresponse.methods.request import Request
 from nonresponse.models.families import FAMILIES

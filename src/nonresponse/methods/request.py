@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Variance
-from nonresponse.data.dataset import Source
 from nonresponse.data.formula import Equation, FormulaLike
 from nonresponse.data.holes import incomplete
 from nonresponse.data.resampling import Refit
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import Source
 from nonresponse.data.survey import Survey
 from nonresponse.errors import OptionError, check_choice, listed
 from nonresponse.models.families import FAMILIES, Family

@@ -11,9 +11,10 @@ from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.covariance import Variance, inverse, quadratic_forms
 from nonresponse.core.linalg import COLLINEAR, dependent_set
 from nonresponse.core.scaling import Coordinates, Scaling
-from nonresponse.data.dataset import Dataset, Source, open_source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.design import Design
 from nonresponse.data.rows import check_rank
+from nonresponse.data.source import Source, open_source
 from nonresponse.errors import IdentificationError, check_choice, counted, listed
 from nonresponse.models.families import Family
 from nonresponse.results.fit import Fit

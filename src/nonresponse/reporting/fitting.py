@@ -12,7 +12,7 @@ from nonresponse.data.dataset import Categories, Dataset, name_list
 from nonresponse.errors import OptionError, listed
 from nonresponse.methods.pooling.imputations import Imputations
 from nonresponse.methods.weighting import ResponseWeights
-from nonresponse.models.selection.result import SelectionFit
+from nonresponse.models.selection.results.result import SelectionFit
 from nonresponse.reporting.canvas import (
     BLUE,
     GREY,

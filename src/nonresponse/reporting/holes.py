@@ -8,7 +8,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-from nonresponse.data.dataset import Dataset, name_list, open_source
+from nonresponse.data.dataset import Dataset, name_list
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, check_count
 from nonresponse.methods.diagnose.describe import Description, describe
 from nonresponse.reporting.canvas import BLUE, INK, PALE, canvas, text, title

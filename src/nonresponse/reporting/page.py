@@ -22,7 +22,7 @@ from nonresponse.errors import NonresponseError
 from nonresponse.methods.robustness.compare import ROWS
 from nonresponse.methods.robustness.review import Review
 from nonresponse.methods.robustness.study import Study
-from nonresponse.models.selection.result import SelectionFit
+from nonresponse.models.selection.results.result import SelectionFit
 from nonresponse.reporting import estimates, fitting, holes
 from nonresponse.results.display import Result
 from nonresponse.results.table import Summary, Table, number

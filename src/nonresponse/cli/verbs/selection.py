@@ -12,7 +12,7 @@ from nonresponse.cli.shared import FITTING, Fitting
 from nonresponse.errors import OptionError, check_unused, listed
 
 if TYPE_CHECKING:
-    from nonresponse.models.selection.result import SelectionFit
+    from nonresponse.models.selection.results.result import SelectionFit
 
 Search = Annotated[
     Literal["global", "local"] | None,
@@ -58,7 +58,8 @@ class After:
 
     def _held_values(self, data: Any) -> Any:
         """`--at` as the `at=` of `margins`: numbers for a numeric column, and levels for any other."""
-        from nonresponse.data.dataset import Categories, open_source
+        from nonresponse.data.dataset import Categories
+        from nonresponse.data.source import open_source
 
         if self.at == ["mean"]:
             return "mean"

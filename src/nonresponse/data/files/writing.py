@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nonresponse.data.dataset import open_source
 from nonresponse.data.files.book import codebook
 from nonresponse.data.files.formats.delimited import write_delimited
 from nonresponse.data.files.formats.excel import write_excel
@@ -17,6 +16,7 @@ from nonresponse.data.files.formats.labelled import check_storable_names, reason
 from nonresponse.data.files.formats.parquet import write_parquet
 from nonresponse.data.files.input import PathLike, format_of, table_suffix
 from nonresponse.data.files.output import atomic_write, check_output
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, FileError, listed
 
 _WRITABLE = [".csv", ".tsv", ".txt", ".xlsx", ".parquet", ".dta", ".sav"]

@@ -11,12 +11,13 @@ import pandas as pd
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.linalg import gram
-from nonresponse.data.dataset import Categories, Dataset, Source
+from nonresponse.data.dataset import Categories, Dataset
 from nonresponse.data.design import Column, Design, Where
 from nonresponse.data.formula import Equation, Term
 from nonresponse.data.holes import check_complete_rows, incomplete
 from nonresponse.data.rows import Sample, group_gram
 from nonresponse.data.sampling import Sampling, model_rows
+from nonresponse.data.source import Source
 from nonresponse.errors import DataError, counted, listed
 from nonresponse.methods.conventional.deletion import complete_and_weighted
 from nonresponse.methods.request import Request, resampled

@@ -10,9 +10,10 @@ import pandas as pd
 
 from nonresponse.core.compiled import Ints
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Categories, Dataset, name_list, open_source
+from nonresponse.data.dataset import Categories, Dataset, name_list
 from nonresponse.data.design import MAX_COLUMNS
 from nonresponse.data.files import codebook
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, LimitError, counted, listed
 from nonresponse.methods.diagnose.census import Census
 from nonresponse.methods.diagnose.suspects import Candidates

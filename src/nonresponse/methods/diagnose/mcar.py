@@ -9,10 +9,11 @@ import numpy as np
 from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import totals_by
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import name_list, open_source
+from nonresponse.data.dataset import name_list
 from nonresponse.data.patterns import Patterned, find_patterns
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Sampling, model_rows
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, check_cap, counted
 from nonresponse.models.normal.conditional import condition
 from nonresponse.models.normal.em import fit_em

@@ -9,11 +9,12 @@ from scipy.special import xlogy
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Source, check_names, open_source
+from nonresponse.data.dataset import check_names
 from nonresponse.data.design import Design
 from nonresponse.data.formula import Equation, Term, right_side
 from nonresponse.data.rows import Rows
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import Source, open_source
 from nonresponse.errors import DataError, FormulaError, IdentificationError, check_cap, counted, listed
 from nonresponse.methods.diagnose.predictors import default_predictors, predictor_sample
 from nonresponse.models.families import LOGIT

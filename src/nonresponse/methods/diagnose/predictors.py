@@ -9,12 +9,13 @@ import numpy as np
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.core.scaling import Profile
-from nonresponse.data.dataset import Categories, Dataset, Source
+from nonresponse.data.dataset import Categories, Dataset
 from nonresponse.data.design import Column, Design, learn_levels
 from nonresponse.data.formula import Equation
 from nonresponse.data.holes import applicable
 from nonresponse.data.rows import Sample, group_gram
 from nonresponse.data.sampling import Sampling, model_rows
+from nonresponse.data.source import Source
 from nonresponse.errors import DataError, listed
 from nonresponse.methods.diagnose.census import Census
 from nonresponse.models.linear import independent

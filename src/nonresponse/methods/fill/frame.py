@@ -11,11 +11,12 @@ from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.entry import public
 from nonresponse.core.parallel import on_threads, threads_for
 from nonresponse.core.random import choose_seed, stream
-from nonresponse.data.dataset import Categories, Dataset, name_list, open_source
+from nonresponse.data.dataset import Categories, Dataset, name_list
 from nonresponse.data.frames import in_memory
 from nonresponse.data.holes import inapplicable
 from nonresponse.data.passed import reason_to_pass
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import open_source
 from nonresponse.errors import (
     DataError,
     OptionError,

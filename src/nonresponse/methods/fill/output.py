@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.compiled import Array
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.filled import Filled
 from nonresponse.data.frames import completed_frame, holds_floats
 from nonresponse.data.holes import inapplicable
+from nonresponse.data.source import Source
 from nonresponse.errors import counted, listed
 from nonresponse.methods.fill.columns import Columns
 from nonresponse.results.display import Result, name_index

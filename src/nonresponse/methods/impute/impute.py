@@ -10,10 +10,10 @@ from nonresponse.core.compiled import Array
 from nonresponse.core.entry import public
 from nonresponse.core.parallel import each, threads_for, with_progress
 from nonresponse.core.random import choose_seed
-from nonresponse.data.dataset import open_source
 from nonresponse.data.filled import Filled
 from nonresponse.data.formula import FormulaLike, parse
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import open_source
 from nonresponse.data.survey import Survey
 from nonresponse.errors import LimitError, check_choice, check_count, check_ridge, check_unused, listed
 from nonresponse.methods.impute.chained.chain import run_chain

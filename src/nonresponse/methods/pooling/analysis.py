@@ -11,13 +11,14 @@ import numpy as np
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.core.parallel import each, threads_for
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.design import Column, Design
 from nonresponse.data.filled import Filled
 from nonresponse.data.formula import Equation
 from nonresponse.data.holes import check_complete_rows
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Sampling, model_rows
+from nonresponse.data.source import Source
 from nonresponse.errors import DataError, FormulaError, NonresponseError, listed
 from nonresponse.methods.pooling.completed import Completed, CompletedSource
 from nonresponse.methods.pooling.suitability import check_levels

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.compiled import Array
-from nonresponse.data.dataset import Categories, Dataset, Source
+from nonresponse.data.dataset import Categories, Dataset
 from nonresponse.data.filled import Filled
 from nonresponse.data.frames import fill_in
+from nonresponse.data.source import Source
 
 
 class Completed(Dataset):

@@ -11,11 +11,11 @@ import pandas as pd
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Source, open_source
 from nonresponse.data.filled import Filled
 from nonresponse.data.formula import Equation, FormulaLike, parse
 from nonresponse.data.frames import completed_frame, in_memory
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import Source, open_source
 from nonresponse.data.survey import Survey
 from nonresponse.errors import OptionError, check_cap, check_choice, check_unused, listed
 from nonresponse.methods.pooling import long, mixing

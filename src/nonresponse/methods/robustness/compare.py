@@ -9,11 +9,12 @@ import numpy as np
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.entry import public
 from nonresponse.core.parallel import with_progress
-from nonresponse.data.dataset import Categories, name_list, open_source
+from nonresponse.data.dataset import Categories, name_list
 from nonresponse.data.design import Design
 from nonresponse.data.formula import FormulaLike, right_side
 from nonresponse.data.resampling import MAX_REPLICATIONS
 from nonresponse.data.sampling import Inference
+from nonresponse.data.source import open_source
 from nonresponse.errors import (
     IdentificationError,
     NonresponseError,

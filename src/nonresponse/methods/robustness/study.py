@@ -8,18 +8,19 @@ from typing import Any
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Mask
 from nonresponse.core.random import choose_seed
-from nonresponse.data.dataset import Dataset, Source, name_list, open_source
+from nonresponse.data.dataset import Dataset, name_list
 from nonresponse.data.formula import Equation, FormulaLike, parse
 from nonresponse.data.holes import applicable
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import Source, open_source
 from nonresponse.errors import OptionError, check_choice, check_unused, counted, listed
 from nonresponse.methods.impute.impute import impute
 from nonresponse.methods.pooling.imputations import Imputations
 from nonresponse.methods.request import check_apart
 from nonresponse.models.families import FAMILIES
 from nonresponse.models.selection.heckman import heckman
-from nonresponse.models.selection.indicator import SELECTED, Indicator
-from nonresponse.models.selection.result import SelectionFit
+from nonresponse.models.selection.results.result import SelectionFit
+from nonresponse.models.selection.rows.indicator import SELECTED, Indicator
 from nonresponse.results.fit import Fit
 
 

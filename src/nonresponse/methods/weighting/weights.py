@@ -10,12 +10,13 @@ import pandas as pd
 from nonresponse.core.compiled import Array
 from nonresponse.core.entry import public
 from nonresponse.core.scaling import Scaling
-from nonresponse.data.dataset import Dataset, name_list, open_source
+from nonresponse.data.dataset import Dataset, name_list
 from nonresponse.data.design import Design
 from nonresponse.data.formula import FormulaLike, right_side
 from nonresponse.data.holes import NOT_APPLICABLE, check_complete_rows
 from nonresponse.data.rows import Blocks, Sample
 from nonresponse.data.sampling import Sampling, model_rows
+from nonresponse.data.source import open_source
 from nonresponse.data.survey import Survey
 from nonresponse.errors import OptionError, check_cap, counted, listed
 from nonresponse.methods.weighting.diagnostics import Diagnostics

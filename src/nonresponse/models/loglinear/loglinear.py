@@ -5,8 +5,9 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Source, name_list, open_source
+from nonresponse.data.dataset import name_list
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import Source, open_source
 from nonresponse.errors import DataError, OptionError, check_cap, check_count, check_unused, listed
 from nonresponse.models.loglinear.coding import Coding
 from nonresponse.models.loglinear.fitted import FittedTable

@@ -12,7 +12,8 @@ import pandas as pd
 from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Variance
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Source, name_list
+from nonresponse.data.dataset import name_list
+from nonresponse.data.source import Source
 from nonresponse.errors import DataError, NonresponseError, OptionError
 from nonresponse.models.linear import dataset_for
 from nonresponse.models.loglinear import goodness

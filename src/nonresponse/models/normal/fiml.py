@@ -7,10 +7,11 @@ from itertools import compress
 
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Mask
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.design import Design
 from nonresponse.data.formula import Equation
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import Source
 from nonresponse.errors import FormulaError, listed
 from nonresponse.models.linear import Linear, linear_fit
 from nonresponse.models.normal.conditional import Normal

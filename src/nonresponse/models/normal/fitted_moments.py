@@ -10,9 +10,9 @@ from nonresponse.core.compiled import Array
 from nonresponse.core.convergence import Convergence
 from nonresponse.core.covariance import Variance
 from nonresponse.core.parallel import workers
-from nonresponse.data.dataset import Source
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import Source
 from nonresponse.errors import LimitError, listed
 from nonresponse.models.linear import Linear
 from nonresponse.models.normal.em import NormalFit, em_rate

@@ -11,9 +11,9 @@ from nonresponse.core.compiled import Array
 from nonresponse.core.convergence import Convergence
 from nonresponse.core.covariance import Variance
 from nonresponse.core.scaling import Scaling
-from nonresponse.data.dataset import Source
 from nonresponse.data.design import Design
 from nonresponse.data.formula import FormulaLike, parse
+from nonresponse.data.source import Source
 from nonresponse.errors import DataError, FormulaError, IdentificationError, check_count, listed
 from nonresponse.models.linear import Linear, linear_fit
 from nonresponse.models.normal.conditional import Normal

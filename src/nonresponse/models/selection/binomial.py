@@ -15,12 +15,12 @@ from nonresponse.core.tails import LOG_SQRT_2PI, normal_tail, tails
 from nonresponse.data.rows import Block, Blocks, check_rank
 from nonresponse.models.discrete import fit_discrete
 from nonresponse.models.families import PROBIT
-from nonresponse.models.selection.first_step import first_step
-from nonresponse.models.selection.indicator import SELECTED
-from nonresponse.models.selection.likelihood import QUADRATURE_BOUNDARY, Coupled, Part
-from nonresponse.models.selection.model import Selection, Start
-from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.quantities import Quantity, Values, of_selection
+from nonresponse.models.selection.parts.first_step import first_step
+from nonresponse.models.selection.parts.likelihood import QUADRATURE_BOUNDARY, Coupled, Part
+from nonresponse.models.selection.parts.model import Selection, Start
+from nonresponse.models.selection.parts.parameters import Parameters
+from nonresponse.models.selection.parts.quantities import Quantity, Values, of_selection
+from nonresponse.models.selection.rows.indicator import SELECTED
 
 
 @dataclass(frozen=True)

@@ -6,21 +6,21 @@ from typing import Any, Unpack
 import numpy as np
 
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Source, open_source
 from nonresponse.data.formula import FormulaLike, parse
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import Source, open_source
 from nonresponse.errors import OptionError, check_choice, check_unused, listed
 from nonresponse.models.selection.binomial import BinomialHeckman
-from nonresponse.models.selection.em import climb_by_em
-from nonresponse.models.selection.indicator import SELECTED
-from nonresponse.models.selection.iterated import fit_iterated
-from nonresponse.models.selection.links import LINKS
+from nonresponse.models.selection.estimators.em import climb_by_em
+from nonresponse.models.selection.estimators.iterated import fit_iterated
+from nonresponse.models.selection.estimators.ml import Settings, fit_ml
+from nonresponse.models.selection.estimators.twostep import TwoStep, fit_twostep
 from nonresponse.models.selection.logistic import Logistic
-from nonresponse.models.selection.ml import Settings, fit_ml
-from nonresponse.models.selection.model import Selection, Start
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.result import SelectionFit
-from nonresponse.models.selection.twostep import TwoStep, fit_twostep
+from nonresponse.models.selection.parts.links import LINKS
+from nonresponse.models.selection.parts.model import Selection, Start
+from nonresponse.models.selection.results.result import SelectionFit
+from nonresponse.models.selection.rows.indicator import SELECTED
+from nonresponse.models.selection.rows.problem import Problem
 
 _METHODS = {
     ("gaussian", "probit"): ("ml", "em", "twostep", "iterated"),

@@ -13,9 +13,9 @@ import numpy as np
 from nonresponse.core.bivariate import unit_rule
 from nonresponse.core.compiled import Array, kernel
 from nonresponse.data.rows import Block
-from nonresponse.models.selection.likelihood import QUADRATURE_BOUNDARY, Coupled, Part
-from nonresponse.models.selection.links import LOGISTIC_SCALE
-from nonresponse.models.selection.model import Selection
+from nonresponse.models.selection.parts.likelihood import QUADRATURE_BOUNDARY, Coupled, Part
+from nonresponse.models.selection.parts.links import LOGISTIC_SCALE
+from nonresponse.models.selection.parts.model import Selection
 
 _RULE = unit_rule(32)
 _DROP = 30.0

@@ -5,16 +5,16 @@ from typing import Any, Unpack
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import open_source
 from nonresponse.data.formula import FormulaLike, parse
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import open_source
 from nonresponse.errors import FormulaError
-from nonresponse.models.selection.indicator import SELECTED, SELECTED_UNSEEN, UNSELECTED, UNSELECTED_UNSEEN
-from nonresponse.models.selection.ml import Settings, fit_ml
-from nonresponse.models.selection.model import Contrast, Selection
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.quantities import Quantity, Values
-from nonresponse.models.selection.result import SelectionFit
+from nonresponse.models.selection.estimators.ml import Settings, fit_ml
+from nonresponse.models.selection.parts.model import Contrast, Selection
+from nonresponse.models.selection.parts.quantities import Quantity, Values
+from nonresponse.models.selection.results.result import SelectionFit
+from nonresponse.models.selection.rows.indicator import SELECTED, SELECTED_UNSEEN, UNSELECTED, UNSELECTED_UNSEEN
+from nonresponse.models.selection.rows.problem import Problem
 
 _TREATED, _UNTREATED = (SELECTED, SELECTED_UNSEEN), (UNSELECTED, UNSELECTED_UNSEEN)
 

@@ -14,20 +14,21 @@ from scipy import special
 from nonresponse.core.compiled import Array, Ints, Mask
 from nonresponse.core.entry import public
 from nonresponse.core.tails import LOG_SQRT_2PI, tails
-from nonresponse.data.dataset import Dataset, open_source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.design import Column, Design
 from nonresponse.data.formula import Equation, FormulaLike, parse
 from nonresponse.data.rows import Block, Sample
 from nonresponse.data.sampling import Inference, Sampling, model_rows
+from nonresponse.data.source import open_source
 from nonresponse.errors import IdentificationError, OptionError, counted, listed
 from nonresponse.models.linear import Linear
-from nonresponse.models.selection.layout import Layout
-from nonresponse.models.selection.likelihood import Binary, Density, Part
-from nonresponse.models.selection.ml import Settings, fit_ml
-from nonresponse.models.selection.model import Model, Ranks, Start
-from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.quantities import Quantity, Values
-from nonresponse.models.selection.result import SelectionFit
+from nonresponse.models.selection.estimators.ml import Settings, fit_ml
+from nonresponse.models.selection.parts.likelihood import Binary, Density, Part
+from nonresponse.models.selection.parts.model import Model, Ranks, Start
+from nonresponse.models.selection.parts.parameters import Parameters
+from nonresponse.models.selection.parts.quantities import Quantity, Values
+from nonresponse.models.selection.results.result import SelectionFit
+from nonresponse.models.selection.rows.layout import Layout
 
 BELOW, UNCENSORED, ABOVE = 0, 1, 2
 

@@ -5,17 +5,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import open_source
 from nonresponse.data.design import learn_levels
 from nonresponse.data.formula import FormulaLike, Term, parse
 from nonresponse.data.sampling import Inference, Sampling
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, FormulaError, listed
-from nonresponse.models.selection.indicator import SELECTED, UNSELECTED, is_level
-from nonresponse.models.selection.ml import Settings, fit_ml
-from nonresponse.models.selection.model import Contrast, Selection
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.quantities import Quantity
-from nonresponse.models.selection.result import SelectionFit
+from nonresponse.models.selection.estimators.ml import Settings, fit_ml
+from nonresponse.models.selection.parts.model import Contrast, Selection
+from nonresponse.models.selection.parts.quantities import Quantity
+from nonresponse.models.selection.results.result import SelectionFit
+from nonresponse.models.selection.rows.indicator import SELECTED, UNSELECTED, is_level
+from nonresponse.models.selection.rows.problem import Problem
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,9 +6,10 @@ from typing import Any, Unpack
 import numpy as np
 
 from nonresponse.core.entry import public
-from nonresponse.data.dataset import Source, check_names, name_list, open_source
+from nonresponse.data.dataset import check_names, name_list
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Inference, Sampling, model_rows
+from nonresponse.data.source import Source, open_source
 from nonresponse.errors import (
     ConvergenceError,
     DataError,

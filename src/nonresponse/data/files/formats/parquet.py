@@ -8,11 +8,11 @@ from pathlib import Path
 import pandas as pd
 import pyarrow as pa
 
-from nonresponse.data.dataset import plain_dictionary
 from nonresponse.data.files.book import Codebook
 from nonresponse.data.files.codes import plainest
 from nonresponse.data.files.input import Input
 from nonresponse.data.files.options import ReadOptions
+from nonresponse.data.foreign import plain_dictionary
 from nonresponse.errors import FileError, listed
 
 _LABELS_KEY = b"nonresponse.labels"

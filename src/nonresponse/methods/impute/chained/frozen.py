@@ -7,9 +7,10 @@ import numpy as np
 
 from nonresponse.core.compiled import Array
 from nonresponse.core.random import stream
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.filled import Filled
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import Source
 from nonresponse.errors import OptionError
 from nonresponse.methods.impute.chained.chain import Chain, draw_shifted
 from nonresponse.methods.impute.chained.plan import make_plan, selected_columns

@@ -13,8 +13,8 @@ from nonresponse.data.rows import Block
 from nonresponse.methods.impute.draws.parameters import draw_posterior, penalised, weak_prior
 from nonresponse.methods.impute.draws.uniform import split, truncated
 from nonresponse.methods.impute.imputers.base import ColumnImputer, Holes, Training
-from nonresponse.models.selection.likelihood import Binary, Density, Likelihood, ProbitGiven
-from nonresponse.models.selection.search import search_globally
+from nonresponse.models.selection.estimators.search import search_globally
+from nonresponse.models.selection.parts.likelihood import Binary, Density, Likelihood, ProbitGiven
 
 # The prior standard deviation of atanh(rho): nearly flat in rho, and enough to keep it from 1 and -1.
 _CORRELATION_SD = 1.0

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from nonresponse.core.compiled import Array, Mask
-from nonresponse.data.dataset import Categories, Dataset, Source, check_names, name_list
+from nonresponse.data.dataset import Categories, Dataset, check_names, name_list
 from nonresponse.data.design import check_width
 from nonresponse.data.formula import Equation
 from nonresponse.data.holes import inapplicable
 from nonresponse.data.passed import MOST_LEVELS, reason_to_pass
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import Source
 from nonresponse.errors import DataError, OptionError, counted, listed
 from nonresponse.methods.impute.setup.options import ColumnOptions
 from nonresponse.methods.impute.setup.variables import Encoded, Variable

@@ -13,7 +13,7 @@ from nonresponse.core.compiled import Array, Ints
 from nonresponse.core.linalg import solve
 from nonresponse.core.newton import Derivatives, Objective, Optimum, maximize
 from nonresponse.errors import ConvergenceError
-from nonresponse.models.selection.likelihood import BOUNDARY
+from nonresponse.models.selection.parts.likelihood import BOUNDARY
 
 _GRID = [*(0.2 * step for step in range(1, 16)), 3.3, 3.7, 4.2, 5.0, 6.0, 7.5, 9.5, BOUNDARY]
 _REST = slice(0, -1)

@@ -10,7 +10,7 @@ import numpy as np
 from nonresponse.core.compiled import Array
 from nonresponse.errors import OptionError
 from nonresponse.models.linear import Linear
-from nonresponse.models.selection.links import Link
+from nonresponse.models.selection.parts.links import Link
 
 # By name, each equation's index and each sigma and rho, in the data's units.
 Values = dict[str, Any]

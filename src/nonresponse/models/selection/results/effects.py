@@ -13,10 +13,11 @@ import numpy as np
 
 from nonresponse.core.chunks import Chunks, bounds
 from nonresponse.core.compiled import Array, Ints
-from nonresponse.data.dataset import Dataset, name_list, open_source
+from nonresponse.data.dataset import Dataset, name_list
 from nonresponse.data.sampling import Sampling
+from nonresponse.data.source import open_source
 from nonresponse.errors import DataError, FormulaError, OptionError, listed, nearest
-from nonresponse.models.selection.prediction import Estimand, Fitted, assigned
+from nonresponse.models.selection.results.prediction import Estimand, Fitted, assigned
 from nonresponse.results.fit import Fit
 
 _STEP = 1e-4  # In standard deviations of the variable.

@@ -10,12 +10,12 @@ from nonresponse.core.convergence import Convergence
 from nonresponse.core.linalg import bordered, dependent_set
 from nonresponse.data.rows import Sample, group_gram
 from nonresponse.errors import IdentificationError, listed
-from nonresponse.models.selection.links import Link
-from nonresponse.models.selection.model import Ranks, Selection
-from nonresponse.models.selection.prediction import WithFeedback
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.result import SelectionFit
-from nonresponse.models.selection.twostep import TwoStep, steps_fit
+from nonresponse.models.selection.estimators.twostep import TwoStep, steps_fit
+from nonresponse.models.selection.parts.links import Link
+from nonresponse.models.selection.parts.model import Ranks, Selection
+from nonresponse.models.selection.results.prediction import WithFeedback
+from nonresponse.models.selection.results.result import SelectionFit
+from nonresponse.models.selection.rows.problem import Problem
 
 _PASSES = 100
 _TOLERANCE = 1e-8

@@ -12,9 +12,9 @@ from nonresponse.core.covariance import Variance
 from nonresponse.data.dataset import Dataset
 from nonresponse.errors import check_choice
 from nonresponse.models.linear import Linear, dataset_for, standard_errors
-from nonresponse.models.selection.model import Model
-from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.quantities import Quantity, Values
+from nonresponse.models.selection.parts.model import Model
+from nonresponse.models.selection.parts.parameters import Parameters
+from nonresponse.models.selection.parts.quantities import Quantity, Values
 
 _STEP = 1e-5
 

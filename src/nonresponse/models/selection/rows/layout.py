@@ -9,9 +9,10 @@ import numpy as np
 
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints
-from nonresponse.data.dataset import Dataset, Source
+from nonresponse.data.dataset import Dataset
 from nonresponse.data.rows import Blocks, Sample, group_gram
 from nonresponse.data.sampling import Sampling, model_rows
+from nonresponse.data.source import Source
 from nonresponse.models.linear import LeastSquares, Linear
 
 

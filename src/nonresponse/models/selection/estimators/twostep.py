@@ -18,14 +18,14 @@ from nonresponse.core.linalg import bordered, gram
 from nonresponse.core.newton import Optimum
 from nonresponse.data.rows import Blocks, Sample
 from nonresponse.models.linear import LeastSquares, least_squares
-from nonresponse.models.selection.first_step import check_mills, first_step, settle_linear_link, with_mills
-from nonresponse.models.selection.freedom import with_spare_rows
-from nonresponse.models.selection.indicator import SELECTED
-from nonresponse.models.selection.links import Link, Uniform
-from nonresponse.models.selection.model import Selection
-from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.result import SelectionFit, selection_fit
+from nonresponse.models.selection.parts.first_step import check_mills, first_step, settle_linear_link, with_mills
+from nonresponse.models.selection.parts.freedom import with_spare_rows
+from nonresponse.models.selection.parts.links import Link, Uniform
+from nonresponse.models.selection.parts.model import Selection
+from nonresponse.models.selection.parts.parameters import Parameters
+from nonresponse.models.selection.results.result import SelectionFit, selection_fit
+from nonresponse.models.selection.rows.indicator import SELECTED
+from nonresponse.models.selection.rows.problem import Problem
 from nonresponse.results.hypothesis import wald
 
 

@@ -14,7 +14,7 @@ from nonresponse.data.design import Column, Design
 from nonresponse.data.formula import Equation
 from nonresponse.models.families import PROBIT, check_outcome
 from nonresponse.models.linear import Linear
-from nonresponse.models.selection.indicator import SELECTED, SELECTED_UNSEEN, UNSELECTED, Indicator, among
+from nonresponse.models.selection.rows.indicator import SELECTED, SELECTED_UNSEEN, UNSELECTED, Indicator, among
 
 # By name, each outcome equation with the sides that it holds on.
 Outcomes = Mapping[str, tuple[Equation, tuple[int, ...]]]

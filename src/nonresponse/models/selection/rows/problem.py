@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from nonresponse.core.compiled import Array
-from nonresponse.data.dataset import Source
 from nonresponse.data.formula import Equation
 from nonresponse.data.rows import Sample
 from nonresponse.data.sampling import Sampling, model_rows
+from nonresponse.data.source import Source
 from nonresponse.errors import IdentificationError, counted, listed
 from nonresponse.models.linear import Linear
-from nonresponse.models.selection.columns import Columns, Outcomes
-from nonresponse.models.selection.indicator import DROPPED, SELECTED, SELECTED_UNSEEN, UNSELECTED, Indicator
-from nonresponse.models.selection.layout import Layout
+from nonresponse.models.selection.rows.columns import Columns, Outcomes
+from nonresponse.models.selection.rows.indicator import DROPPED, SELECTED, SELECTED_UNSEEN, UNSELECTED, Indicator
+from nonresponse.models.selection.rows.layout import Layout
 
 
 @dataclass(frozen=True)

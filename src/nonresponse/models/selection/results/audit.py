@@ -15,11 +15,11 @@ from nonresponse.core.linalg import gram
 from nonresponse.core.parallel import workers
 from nonresponse.data.rows import Blocks
 from nonresponse.errors import IdentificationError, listed
-from nonresponse.models.selection.first_step import mills_products, with_mills
-from nonresponse.models.selection.freedom import with_spare_rows
-from nonresponse.models.selection.likelihood import Part, group_scores
-from nonresponse.models.selection.model import Model, Ranks, Selection
-from nonresponse.models.selection.prediction import Fitted
+from nonresponse.models.selection.parts.first_step import mills_products, with_mills
+from nonresponse.models.selection.parts.freedom import with_spare_rows
+from nonresponse.models.selection.parts.likelihood import Part, group_scores
+from nonresponse.models.selection.parts.model import Model, Ranks, Selection
+from nonresponse.models.selection.results.prediction import Fitted
 from nonresponse.results.hypothesis import Test, wald
 
 _WEAK = 10.0  # The Wald statistic for each excluded term, by analogy with a weak instrument's F.

@@ -15,13 +15,13 @@ from nonresponse.core.tails import LOG_SQRT_2PI
 from nonresponse.data.rows import Block
 from nonresponse.errors import OptionError
 from nonresponse.models.linear import LeastSquares
-from nonresponse.models.selection.first_step import check_mills, first_step, mills_products, with_mills
-from nonresponse.models.selection.layout import Layout
-from nonresponse.models.selection.likelihood import BOUNDARY, Binary, Density, Likelihood, Part, ProbitGiven
-from nonresponse.models.selection.links import NORMAL, Link
-from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.quantities import Quantity, of_outcome, of_selection
+from nonresponse.models.selection.parts.first_step import check_mills, first_step, mills_products, with_mills
+from nonresponse.models.selection.parts.likelihood import BOUNDARY, Binary, Density, Likelihood, Part, ProbitGiven
+from nonresponse.models.selection.parts.links import NORMAL, Link
+from nonresponse.models.selection.parts.parameters import Parameters
+from nonresponse.models.selection.parts.quantities import Quantity, of_outcome, of_selection
+from nonresponse.models.selection.rows.layout import Layout
+from nonresponse.models.selection.rows.problem import Problem
 
 # Maps a block and theta to each row's distribution function at its outcome.
 Ranks = Callable[[Block, Array], Array]

@@ -12,12 +12,12 @@ from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Variance
 from nonresponse.core.parallel import workers
 from nonresponse.errors import DataError, OptionError, check_choice, counted
-from nonresponse.models.selection.audit import Audit, audit
-from nonresponse.models.selection.effects import margins, treatment_effects
-from nonresponse.models.selection.model import Model
-from nonresponse.models.selection.parameters import Parameters
-from nonresponse.models.selection.prediction import Fitted
-from nonresponse.models.selection.profile import Section, at_values
+from nonresponse.models.selection.parts.model import Model
+from nonresponse.models.selection.parts.parameters import Parameters
+from nonresponse.models.selection.parts.profile import Section, at_values
+from nonresponse.models.selection.results.audit import Audit, audit
+from nonresponse.models.selection.results.effects import margins, treatment_effects
+from nonresponse.models.selection.results.prediction import Fitted
 from nonresponse.results.fit import Fit
 from nonresponse.results.hypothesis import Test
 from nonresponse.results.table import Table, decimals

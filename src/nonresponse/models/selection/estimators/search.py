@@ -15,7 +15,7 @@ import numpy as np
 from nonresponse.core.compiled import Array
 from nonresponse.core.newton import Derivatives, Objective, Optimum, maximize
 from nonresponse.errors import ConvergenceError
-from nonresponse.models.selection.profile import CLEAR_LEAD, Point, Section, hold, move, profile, walk
+from nonresponse.models.selection.parts.profile import CLEAR_LEAD, Point, Section, hold, move, profile, walk
 
 _INTERIOR = 7.5  # Beyond it, 1 - |rho| is below 1e-6 and a peak cannot be told from the boundary.
 _MOST_WALKS = 8

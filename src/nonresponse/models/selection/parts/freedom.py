@@ -16,9 +16,9 @@ from nonresponse.core.compiled import Array
 from nonresponse.core.covariance import Spread, Variance, inverse, powers, quadratic_forms, sandwich
 from nonresponse.core.newton import Optimum
 from nonresponse.data.rows import Blocks
-from nonresponse.models.selection.layout import Layout
-from nonresponse.models.selection.likelihood import Part, group_scores
-from nonresponse.models.selection.model import Model
+from nonresponse.models.selection.parts.likelihood import Part, group_scores
+from nonresponse.models.selection.parts.model import Model
+from nonresponse.models.selection.rows.layout import Layout
 
 # Fewer would add almost no coverage, and make some intervals several times as wide.
 _FEWEST = 4.0

@@ -11,12 +11,12 @@ from nonresponse.core.covariance import Variance, inverse
 from nonresponse.core.newton import Objective, Optimum, maximize
 from nonresponse.data.rows import Sample, group_gram
 from nonresponse.errors import IdentificationError, check_cap, check_choice, check_unused
-from nonresponse.models.selection.freedom import bartlett_factor, with_drift, with_spare_rows
-from nonresponse.models.selection.model import Model, Start
-from nonresponse.models.selection.profile import at_values, hold
-from nonresponse.models.selection.result import SelectionFit, selection_fit
-from nonresponse.models.selection.search import Found, Peak, search_globally, search_locally
-from nonresponse.models.selection.subsample import subsample
+from nonresponse.models.selection.estimators.search import Found, Peak, search_globally, search_locally
+from nonresponse.models.selection.parts.freedom import bartlett_factor, with_drift, with_spare_rows
+from nonresponse.models.selection.parts.model import Model, Start
+from nonresponse.models.selection.parts.profile import at_values, hold
+from nonresponse.models.selection.results.result import SelectionFit, selection_fit
+from nonresponse.models.selection.rows.subsample import subsample
 from nonresponse.results.hypothesis import Test, wald
 
 

@@ -12,10 +12,10 @@ from nonresponse.core.newton import Optimum, maximize
 from nonresponse.data.rows import Blocks, check_rank, group_gram
 from nonresponse.errors import ConvergenceError, IdentificationError, NonresponseError, counted, listed
 from nonresponse.models.discrete import derivatives, fit_discrete
-from nonresponse.models.selection.indicator import SELECTED
-from nonresponse.models.selection.links import CLIPPED, LINE, RAMP, Link, Uniform
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.subsample import subsample
+from nonresponse.models.selection.parts.links import CLIPPED, LINE, RAMP, Link, Uniform
+from nonresponse.models.selection.rows.indicator import SELECTED
+from nonresponse.models.selection.rows.problem import Problem
+from nonresponse.models.selection.rows.subsample import subsample
 
 
 def first_step(problem: Problem, link: Link, max_iterations: int | None = None, *, as_start: bool = False) -> Optimum:

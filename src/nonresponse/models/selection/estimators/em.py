@@ -15,11 +15,11 @@ from nonresponse.core.linalg import bordered, solve
 from nonresponse.core.tails import LOG_SQRT_2PI
 from nonresponse.data.rows import Blocks, group_gram
 from nonresponse.models.families import PROBIT
-from nonresponse.models.selection.indicator import SELECTED, SELECTED_UNSEEN, UNSELECTED
-from nonresponse.models.selection.likelihood import BOUNDARY
-from nonresponse.models.selection.model import Selection
-from nonresponse.models.selection.problem import Problem
-from nonresponse.models.selection.search import Peak
+from nonresponse.models.selection.estimators.search import Peak
+from nonresponse.models.selection.parts.likelihood import BOUNDARY
+from nonresponse.models.selection.parts.model import Selection
+from nonresponse.models.selection.rows.indicator import SELECTED, SELECTED_UNSEEN, UNSELECTED
+from nonresponse.models.selection.rows.problem import Problem
 
 _OTHERS = (UNSELECTED, SELECTED_UNSEEN)
 

@@ -1,0 +1,1 @@
+"""Which rows are selected, and the columns that the equations are laid over."""

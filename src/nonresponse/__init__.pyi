@@ -33,8 +33,8 @@ from .methods.impute.impute import impute as impute
 from .methods.pooling.imputations import Imputations as Imputations
 from .methods.pooling.pool import pool as pool
 from .methods.pooling.result import PooledFit as PooledFit
-from .methods.robustness.compare import Comparison as Comparison
 from .methods.robustness.compare import compare as compare
+from .methods.robustness.comparison import Comparison as Comparison
 from .methods.robustness.curve import Sensitivity as Sensitivity
 from .methods.robustness.sensitivity import sensitivity as sensitivity
 from .methods.weighting import response_weights as response_weights

@@ -77,7 +77,7 @@ class Equation:
         return found
 
     def __str__(self) -> str:
-        names = ["0"] * (not self.intercept) + [str(term.name) for term in self.terms]
+        names = ([] if self.intercept else ["0"]) + [str(term.name) for term in self.terms]
         return f"{self.response.name if self.response else ''} ~ {' + '.join(names) or '1'}".strip()
 
 

@@ -49,7 +49,7 @@ def check_complete_rows(datasets: Chunks[Dataset], names: Sequence[Hashable], ne
     costly = [
         f"`{names[j]}` is missing in {counted(holes[j])}" for j in np.argsort(-holes, kind="stable")[:5] if holes[j]
     ]
-    remedy = f" {'; '.join(costly)}. Leave columns out, or use a method that keeps incomplete rows." * bool(costly)
+    remedy = f" {'; '.join(costly)}. Leave columns out, or use a method that keeps incomplete rows." if costly else ""
     raise DataError(f"Only {counted(complete)} complete, and the model needs at least {needed}.{remedy}")
 
 

@@ -189,7 +189,7 @@ class Sampling:
         if count < 2:
             raise DataError(f"`{self.cluster}` has one cluster in the rows used. Clustered errors need at least two.")
         matrix = meat(scores, _one_stratum(count))
-        notes = (f"With only {count} clusters, the standard errors may be too small.",) * (count < 30)
+        notes = (f"With only {count} clusters, the standard errors may be too small.",) if count < 30 else ()
         return Variance(matrix, f"clustered by {self.cluster}", count - 1, counts={"clusters": count}, notes=notes)
 
     def influence_df(self, influences: Spread) -> Array:

@@ -55,7 +55,7 @@ class Transforms:
         for term in filter(has_state, terms):
             observed = _teaching(term, whole[[str(name) for name in term.variables]].dropna())
             state = _matrix(_spec([safe[term.name]], {}), observed, [term]).model_spec.transform_state | state
-        constant = [ParsedTerm([Factor("1", eval_method="literal")])] * intercept
+        constant = [ParsedTerm([Factor("1", eval_method="literal")])] if intercept else []
         spec = _spec(constant + list(safe.values()), state)
         spec = _matrix(spec, _filled(sample), terms).model_spec
         places = {name: spec.term_indices[parsed] for name, parsed in safe.items()}

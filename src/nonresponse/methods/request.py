@@ -49,7 +49,7 @@ class Request:
         `random` says that the method draws at random, and `sandwich` that its scores give valid errors too.
         """
         options, design = self.options, self.options.get("design")
-        choices = ["bootstrap", "naive"] + ["robust"] * sandwich
+        choices = ["bootstrap", "naive"] + (["robust"] if sandwich else [])
         check_choice("cov", options.get("cov") or "bootstrap", choices)
         has_replicates = isinstance(design, Survey) and bool(design.replicates)
         if self.naive and has_replicates:

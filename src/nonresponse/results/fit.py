@@ -167,14 +167,15 @@ class Fit(Result):
         facts["Standard errors"] = self.cov_type + (f", {self.df_resid:,.0f} df" if shared_df else "")
         facts |= {"Fitted by": str(self.convergence)} if self.convergence else {}
         findings = [test.sentence() for test in self.tests.values()]
-        findings += [f"Assumes that {self.assumption}."] * bool(self.assumption)
+        if self.assumption:
+            findings.append(f"Assumes that {self.assumption}.")
         return Summary(self.title, facts, self._tables(alpha), findings, self.notes)
 
     def _tables(self, alpha: float) -> list[Table]:
         tidy, statistic = self.tidy(alpha), "z" if np.isinf(self.df_resid) else "t"
         names = {"std_error": "std. error", "statistic": statistic, "p_value": "p"}
         names |= zip(("conf_low", "conf_high"), interval_names(alpha), strict=True)
-        hidden = ["riv", "mc_error"] + ["df"] * (np.ndim(self.variance.df) == 0)
+        hidden = ["riv", "mc_error"] + (["df"] if np.ndim(self.variance.df) == 0 else [])
         shown = tidy.drop(columns=hidden, errors="ignore").rename(columns=names)
         formats = {statistic: decimals(2), "p": p_value, "df": decimals(0), "fmi": decimals(2)}
         return [Table.of(shown.rename_axis([None] * self.index.nlevels), formats=formats)]

@@ -66,7 +66,7 @@ class Table:
         return cls([str(frame.index.name or ""), *map(str, frame.columns)], rows, caption, [0, *texts])
 
     def to_text(self) -> str:
-        indent = "  " * any(len(row) == 1 for row in self.rows)
+        indent = "  " if any(len(row) == 1 for row in self.rows) else ""
         rows = [[_plain(cell) for cell in row] for row in [self.header, *self.rows]]
         rows = [row if len(row) == 1 else [indent + row[0], *row[1:]] for row in rows]
         widths = [max(len(row[i]) for row in rows if i < len(row)) for i in range(len(self.header))]
@@ -147,7 +147,8 @@ class Summary:
         facts = " &middot; ".join(html.escape(f"{name}: {value}") for name, value in self.facts.items())
         parts = [f"<p><strong>{html.escape(self.title)}</strong><br>{facts}</p>", *(t.to_html() for t in self.tables)]
         parts += [f"<p>{html.escape(text)}</p>" for text in self.findings]
-        parts += [f"<ul>{''.join(f'<li>{html.escape(text)}</li>' for text in self.notes)}</ul>"] * bool(self.notes)
+        if self.notes:
+            parts.append(f"<ul>{''.join(f'<li>{html.escape(text)}</li>' for text in self.notes)}</ul>")
         # The class keeps a notebook from reading dollar signs as mathematics.
         return "\n".join(['<div class="nonresponse tex2jax_ignore mathjax_ignore">', *parts, "</div>"])
 
@@ -155,7 +156,7 @@ class Summary:
 
     def to_latex(self) -> str:
         facts = "; ".join(f"{name}: {value}" for name, value in self.facts.items())
-        below = _latex(" ".join([f"{facts}." * bool(facts), *self.findings, *self.notes]))
+        below = _latex(" ".join([f"{facts}." if facts else "", *self.findings, *self.notes]))
         tables = "\n\n\\medskip\n".join(table.to_latex() for table in self.tables)
         top = [r"\begin{table}[htbp]", rf"\caption{{{_latex(self.title)}}}"]
         return "\n".join([*top, tables, "", rf"\smallskip{{\footnotesize {below}}}", r"\end{table}"])

@@ -57,5 +57,5 @@ def ampute(
     record = frame.attrs["ampute"]
     if json:
         print(dumps(record, indent=2, default=str))
-    drivers = f", depending on {listed(record['by'])}" * bool(record["by"])
+    drivers = f", depending on {listed(record['by'])}" if record["by"] else ""
     say(f"Blanked {100 * rate:g}% of {listed(record['rates'])}{drivers}, with seed {record['seed']}.")

@@ -52,7 +52,7 @@ def pairwise(request: Request) -> Fit:
         nobs=sample.nobs,
         counts={"fewest rows for a pair": fewest},
         dropped=sample.dropped(*UNUSED),
-        notes=[indefinite] * (unexplained <= 0),
+        notes=[indefinite] if unexplained <= 0 else [],
     )
 
 

@@ -178,7 +178,7 @@ class Description(Result):
             others = (pairs == 0).sum() // 2 - 1
             found.append(
                 f"The lowest coverage is {least / self.nobs:.1%}: {pair} are observed together in {counted(least)}."
-                + f" Also never observed together: {counted(others, 'other pair')}." * bool(others > 0)
+                + (f" Also never observed together: {counted(others, 'other pair')}." if others > 0 else "")
             )
         return found
 

@@ -92,12 +92,14 @@ def _fit(
     kept[used] = np.concatenate([part.group == 0 for part in done])
     holes = {name: int((kept & ~dataset.observed(name)).sum()) for name in equation.variables}
     cells = ", ".join(f"{count:,} of `{name}`" for name, count in holes.items() if count)
-    notes = [f"Cells filled: {cells}{f' (seed {sampling.seed})' * random}."] * bool(cells)
+    seed = f" (seed {sampling.seed})" if random else ""
+    notes = [f"Cells filled: {cells}{seed}."] if cells else []
     if design.raw:
         notes.append(
             f"The terms in {listed(design.raw)} are computed from filled values, which biases any product or power."
         )
-    notes += [f"{counted(bounded, 'filled outcome')} moved to the edge of the family's range."] * bool(bounded)
+    if bounded:
+        notes.append(f"{counted(bounded, 'filled outcome')} moved to the edge of the family's range.")
     return request.result(
         estimate,
         request.labelled(variance, "take the filled values for real ones"),

@@ -51,7 +51,7 @@ class Filling(Result):
     def summary(self) -> Summary:
         shown = self.counts.rename(columns={"not_applicable": "not applicable"}).rename_axis(None)
         facts = {} if self.seed is None else {"Seed": str(self.seed)}
-        return Summary(self.title, facts, [Table.of(shown)] * bool(len(shown)), notes=self.notes)
+        return Summary(self.title, facts, [Table.of(shown)] if len(shown) else [], notes=self.notes)
 
     def _contents(self) -> dict[str, Any]:
         return {"title": self.title, **dict(self.counts.items()), "seed": self.seed, "notes": self.notes}

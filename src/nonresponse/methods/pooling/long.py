@@ -30,7 +30,7 @@ def stack(source: Source, filled: Mapping[Hashable, Filled], m: int, names: Sequ
     if (cells := (m + original) * count * len(source.names)) > MAX_CELLS:
         raise LimitError(f"The long table has {cells:,} cells; the limit is {MAX_CELLS:,}. Take one frame at a time.")
     numbers = np.repeat(np.arange(first, m + 1), count), np.tile(np.arange(1, count + 1), m + original)
-    frames = [source.native] * original + [completed_frame(source, filled, number) for number in range(m)]
+    frames = ([source.native] if original else []) + [completed_frame(source, filled, number) for number in range(m)]
     if isinstance(source.native, pd.DataFrame):
         long = pd.concat(frames)
         long.attrs = _without_reasons(source.native, filled)

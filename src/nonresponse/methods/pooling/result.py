@@ -122,7 +122,7 @@ def combine(fits: Sequence[Fit], df: float | None = None, notes: Sequence[str] =
     rules = Rubin(within.diagonal(), between.diagonal(), m, complete)
     # A standard error's coefficient of variation is lambda / sqrt(2 (m - 1)).
     recommended = max(2, math.ceil(1 + (rules.share.max() / REPLICABLE) ** 2 / 2))
-    own = [f"The fits give no standard error for {listed(unknown)}."] * bool(unknown)
+    own = [f"The fits give no standard error for {listed(unknown)}."] if unknown else []
     fewest, most = min(fit.nobs for fit in fits), max(fit.nobs for fit in fits)
     if fewest < most:
         own.append(f"The fits use from {fewest:,} to {most:,} rows. The fewest is shown.")
@@ -183,4 +183,4 @@ def _notes_of(fits: Sequence[Fit], most: int = 5) -> list[str]:
     """The notes that all fits share, and the first few that they do not."""
     shared = [note for note in fits[0].notes if all(note in fit.notes for fit in fits)]
     rest = [f"Imputation {i + 1}: {note}" for i, fit in enumerate(fits) for note in fit.notes if note not in shared]
-    return shared + rest[:most] + [f"The fits have {len(rest) - most} more notes."] * (len(rest) > most)
+    return shared + rest[:most] + ([f"The fits have {len(rest) - most} more notes."] if len(rest) > most else [])

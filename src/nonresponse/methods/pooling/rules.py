@@ -76,7 +76,7 @@ def d2(null: str, gaps: Array, covariances: Array, df_complete: float) -> Test:
     statistic = (chi2.mean() / k - riv * (m + 1) / (m - 1)) / (1 + riv)
     share = riv / (1 + riv)
     df = float(_with_complete_df(k ** (3 / m) * share**2 / (m - 1), share, df_complete))
-    notes = ["The statistic came out negative, and is shown as 0."] * bool(statistic < 0)
+    notes = ["The statistic came out negative, and is shown as 0."] if statistic < 0 else []
     return Test("Pooled chi-square test (D2)", null, max(float(statistic), 0.0), k, df, notes)
 
 

@@ -108,21 +108,22 @@ class Review:
         """For a paper: the counts, the method, m, the seed and the version."""
         study, fit, total = self.study, self.main_fit, self.description.nobs
         holes = [f"{name} in {count:,} ({count / total:.1%})" for name, count in study.holes().items()]
-        shown = ", ".join(holes[:8]) + f", and {counted(len(holes) - 8, 'other variable')}" * (len(holes) > 8)
+        shown = ", ".join(holes[:8]) + (f", and {counted(len(holes) - 8, 'other variable')}" if len(holes) > 8 else "")
         complete = int(study.data.complete(study.equation.variables).sum())
         others = [method for method in self.comparison.fits if method != self.main_method]
-        auxiliary = f" The auxiliary variables were {', '.join(map(str, study.auxiliary))}." * bool(study.auxiliary)
-        selection = f" The selection equation was {study.selection}." * (self.main_method == "heckman")
+        auxiliary = f" The auxiliary variables were {', '.join(map(str, study.auxiliary))}." if study.auxiliary else ""
+        selection = f" The selection equation was {study.selection}." if self.main_method == "heckman" else ""
         sentences = [
             f"Of {counted(total, 'observation')}, {complete:,} ({complete / total:.1%}) were complete on the variables "
             f"of the model, {study.equation}.",
-            f"Values were missing for {shown}." * bool(holes),
+            f"Values were missing for {shown}." if holes else "",
             f"The main analysis was {_LONG_NAMES.get(self.main_method, method_names([self.main_method]))} on "
             f"{counted(fit.nobs, 'observation')} (standard errors: {fit.cov_type}), which assumes that "
             f"{fit.assumption}.{selection}{auxiliary}",
             f"It was compared with {method_names(others)}." if others else "",
             f"Multiple imputation used chained equations with m = {self.m}, pooled by Rubin's rules."
-            * ("mi" in self.comparison.fits),
+            if "mi" in self.comparison.fits
+            else "",
         ]
         if found := self.sensitivity:
             low, high = found.table.index[[0, -1]]

@@ -89,7 +89,8 @@ def _fit(
 
 
 def _sampling(request: Request, augmented: bool) -> Sampling:
-    options, choices = request.options, ["robust", "bootstrap"] + ["naive"] * (not augmented)
+    options = request.options
+    choices = ["robust", "bootstrap"] if augmented else ["robust", "bootstrap", "naive"]
     if request.naive and not augmented:
         options = options | {"cov": "robust"}
     sampling = Sampling.resolve(request.source, options, choices=choices, default="robust")

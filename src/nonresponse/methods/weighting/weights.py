@@ -70,7 +70,7 @@ class ResponseWeights(Result):
         return Summary(
             self.title,
             {name: number(value) for name, value in figures.items()},
-            [table] * bool(len(shown)),
+            [table] if len(shown) else [],
             [f"Assumes that {self.assumption}."],
             self.notes,
         )

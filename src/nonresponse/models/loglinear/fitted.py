@@ -90,7 +90,8 @@ class FittedTable:
         names = [self.model.entry_label(int(entry)) for entry in np.flatnonzero(moves > 0.05 * moves.max())]
         return IdentificationError(
             f"The data do not identify the model {self.model}: the probabilities of {listed(names, 6)} can move with "
-            f"no loss of likelihood. Use fewer {'classes or ' * bool(self.model.latent)}margins, or merge levels."
+            f"no loss of likelihood. Use fewer {'classes or ' if self.model.latent else ''}margins, or merge "
+            "levels."
         )
 
     @cached_property

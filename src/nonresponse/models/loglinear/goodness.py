@@ -46,7 +46,7 @@ def fit_test(model: Model, counts: Counts, llf: float, best: tuple[float, int]) 
 
 def ratio_test(null: str, gain: float, df: int, cases_per_cell: float = np.inf) -> Test:
     sparse = "With fewer than 5 cases a cell, the chi-square distribution is a poor guide to G-squared."
-    notes = [sparse] * (cases_per_cell < 5 and df > 0)
+    notes = [sparse] if cases_per_cell < 5 and df > 0 else []
     return Test("Likelihood-ratio test", null, max(2 * gain, 0.0) if df > 0 else 0.0, max(df, 0), notes=notes)
 
 

@@ -16,7 +16,7 @@ def check_identified(model: Model, counts: Counts) -> None:
     if model.parameters > (most := identifiable_parameters(counts.with_missing_level(model.indicated))):
         raise IdentificationError(
             f"The model {model} has {counted(model.parameters, 'parameter')}, and the data can identify at most "
-            f"{most:,}. Use fewer {'classes or ' * bool(model.latent)}margins."
+            f"{most:,}. Use fewer {'classes or ' if model.latent else ''}margins."
         )
 
 

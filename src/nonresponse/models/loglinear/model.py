@@ -190,7 +190,7 @@ class Model:
         factor, split = self.factors[number], len(self.factors[number].given)
         codes = [int(code) for code in np.unravel_index(entry - self.starts[number], factor.shape)]
         given = self.label(factor.given, codes[:split], "")
-        return self.label(factor.own, codes[split:], "") + f" given {given}" * bool(given)
+        return self.label(factor.own, codes[split:], "") + (f" given {given}" if given else "")
 
     def __str__(self) -> str:
         return " ".join(f"[{', '.join(str(self.names[axis]) for axis in margin)}]" for margin in self.margins)

@@ -58,7 +58,7 @@ def table_notes(fitted: FittedTable) -> list[str]:
         names = [fitted.model.entry_label(int(entry)) for entry in empty[:2]]
         notes.append(
             f"The maximum is on the boundary, with {counted(len(empty), 'zero')} among the probabilities "
-            f"({'such as ' * (len(empty) > 2)}{listed(names)}). They have no standard errors or intervals, the "
+            f"({'such as ' if len(empty) > 2 else ''}{listed(names)}). They have no standard errors or intervals, the "
             "parameters that involve them are infinite or undefined, and the other errors hold them at zero."
         )
     if not has_errors(fitted, tuple(range(fitted.model.observed))):

@@ -82,7 +82,7 @@ class LikelihoodMoments(_FromRows):
 
     def _prior(self) -> list[str]:
         text = f"A ridge prior worth {self.ridge:g} uncorrelated rows shrinks the correlations towards zero."
-        return [text] * bool(self.ridge)
+        return [text] if self.ridge else []
 
     def _regress(self, equation: Linear, at: list[int]) -> Fit:
         if self._no_errors:
@@ -147,11 +147,12 @@ class DeletionMoments(_FromRows):
         }
         for text, blank in blanks.items():
             pairs = [f"{self.names[i]}, {self.names[j]}" for i, j in np.argwhere(np.triu(blank)).tolist()]
-            notes += [f"{text} {listed(pairs)}."] * bool(pairs)
+            if pairs:
+                notes.append(f"{text} {listed(pairs)}.")
         return [*notes, *self._variance.notes]
 
     def _facts(self) -> dict[str, str]:
         return super()._facts() | {"Standard errors": self._variance.label}
 
     def _tables(self) -> list[Table]:
-        return super()._tables() + [Table.of(self.counts, "Rows for each pair")] * (self.method == "pairwise")
+        return super()._tables() + ([Table.of(self.counts, "Rows for each pair")] if self.method == "pairwise" else [])

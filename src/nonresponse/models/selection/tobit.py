@@ -110,7 +110,7 @@ class Tobit(Model):
     def describe(self) -> dict[str, Any]:
         below, _, above = self.problem.sample.sizes.tolist()
         sides = {"censored below": (self.limits.lower, below), "censored above": (self.limits.upper, above)}
-        notes = ["No row is censored, so this is least squares."] * (not below + above)
+        notes = [] if below or above else ["No row is censored, so this is least squares."]
         if self.beyond:
             notes.append(f"The outcome is past a limit in {counted(self.beyond)}, taken as censored at that limit.")
         return {

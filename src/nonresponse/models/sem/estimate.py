@@ -37,8 +37,7 @@ def check_identified(paths: Paths, data: Incomplete, start: Array) -> None:
         raise IdentificationError(
             f"The model is not identified: the data cannot determine {_involved(paths, flat, 1e-6)}. It needs "
             f"{counted(flat.shape[1], 'more restriction')}, such as a fixed value or an equality, or more indicators."
-            + f" No row observes {listed(apart, 4)}."
-            * bool(apart)
+            + (f" No row observes {listed(apart, 4)}." if apart else "")
         )
 
 
@@ -63,7 +62,8 @@ def estimate(paths: Paths, saturated: NormalFit, start: Array, max_iterations: i
             matched.append(point)
             with suppress(ConvergenceError):
                 found = climb(paths, data, point, max_iterations)
-                peaks += [found] * all(abs(found.value - peak.value) > 1e-4 for peak in peaks)
+                if all(abs(found.value - peak.value) > 1e-4 for peak in peaks):
+                    peaks.append(found)
     peaks.sort(key=lambda peak: -peak.value)
     # A peak that is below the height which the failed climb reached is not the maximum.
     if failure and (not peaks or peaks[0].value < max(failure.convergence.path, default=-np.inf) - 1e-4):

@@ -49,7 +49,7 @@ class SemFit(Fit):
         """
         report = self.solution.report(self.solution.shown(fixed=True), standardized=True)
         blank = [term for term, value in zip(report["terms"], report["estimates"], strict=True) if np.isnan(value)]
-        notes = [f"{listed(blank)} cannot be standardised, since a variance is not positive."] * bool(blank)
+        notes = [f"{listed(blank)} cannot be standardised, since a variance is not positive."] if blank else []
         return Fit(title="Standardised estimates", nobs=self.nobs, notes=self.notes + notes, **report)
 
     @cached_property

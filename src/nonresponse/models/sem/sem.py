@@ -144,7 +144,7 @@ def _fit(model: Model, data: Incomplete, sampling: Sampling, max_iterations: int
 
 def _notes(model: Model, saturated: NormalFit, report: dict[str, Any], indices: dict[str, float]) -> list[str]:
     data = saturated.data
-    notes = model.notes + [f"Auxiliary columns: {listed(model.auxiliary)}."] * bool(model.auxiliary)
+    notes = model.notes + ([f"Auxiliary columns: {listed(model.auxiliary)}."] if model.auxiliary else [])
     if apart := [f"{a} with {b}" for a, b in data.never_together()]:
         notes.append(
             f"No row observes {listed(apart, 4)}. The model supplies those covariances, and the test of fit counts "

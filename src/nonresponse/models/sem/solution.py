@@ -72,7 +72,9 @@ class Solution:
         sizes, axes = np.linalg.eigh(residual * np.outer(own, own))
         moves = np.abs(axes[:, sizes < -1e-9]).sum(axis=1) > 1e-6
         keys = [self.keys[k] for k in entries if paths.row[k] != paths.column[k] and moves[paths.row[k]]]
-        return keys, [f"The estimates of {listed(keys)} imply correlations that are impossible. {advice}"] * bool(keys)
+        if not keys:
+            return [], []
+        return keys, [f"The estimates of {listed(keys)} imply correlations that are impossible. {advice}"]
 
 
 def _values(paths: Paths, standardized: bool, point: Array) -> Array:

@@ -171,10 +171,12 @@ def steps_fit(
     model: Selection, steps: TwoStep, variance: Variance, name: str, notes: list[str], **fields: Any
 ) -> SelectionFit:
     natural, variance = steps.natural, with_spare_rows(variance, steps.problem)
-    outside = [
-        f"The two-step rho is {natural[-1]:.3f}, outside [-1, 1], which points to a weak exclusion restriction or a "
-        "wrong model. It is reported as it is; Heckman's covariance uses it clipped."
-    ] * bool(abs(natural[-1]) > 1)
+    outside = []
+    if abs(natural[-1]) > 1:
+        outside.append(
+            f"The two-step rho is {natural[-1]:.3f}, outside [-1, 1], which points to a weak exclusion restriction or "
+            "a wrong model. It is reported as it is; Heckman's covariance uses it clipped."
+        )
     null, alpha = "there is no selection (rho = 0)", slice(-3, -2)
     return selection_fit(
         model,

@@ -71,7 +71,7 @@ def margins(fitted: Fitted, kind: str | None, at: Any, variables: Any, data: Any
     where = f", at {next(iter(scenarios))}" if at and len(scenarios) == 1 else ""
     title = f"{'Marginal' if at else 'Average marginal'} effects on {estimand.quantity.words}{where}"
     discrete = [name for name in wanted if name in levels or ranges[name].binary]
-    notes = [f"The effects of {listed(discrete)} are changes from the base level."] * bool(discrete)
+    notes = [f"The effects of {listed(discrete)} are changes from the base level."] if discrete else []
     return _fit(fitted, title, terms, np.array(list(found.values())) / count[1], int(count[0]), notes, data is None)
 
 
@@ -141,7 +141,7 @@ def _rows(fitted: Fitted, names: list[Hashable], data: Any, groups: tuple[int, .
     else:
         rows = open_source(data).datasets(names).map(_complete, names)
     if not rows.sum(_count)[0]:
-        where = " on one side" * bool(groups)
+        where = " on one side" if groups else ""
         raise DataError(f"No row{where} has all of {listed(dict.fromkeys(names))}, so there is nothing to average.")
     return rows
 

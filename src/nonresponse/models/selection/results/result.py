@@ -110,7 +110,7 @@ class SelectionFit(Fit):
         except DataError as error:
             return None, [f"There are no average treatment effects. {error}"]
         lost = sum(effects.dropped.values())
-        return effects, [f"The treatment effects leave out {counted(lost)} with a covariate missing."] * bool(lost)
+        return effects, [f"The treatment effects leave out {counted(lost)} with a covariate missing."] if lost else []
 
     def profile(self, rhos: Sequence[float] | None = None, *, which: str | None = None) -> pd.DataFrame:
         """The log-likelihood and every parameter, maximised with rho held at each of `rhos`.

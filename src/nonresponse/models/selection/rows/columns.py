@@ -102,5 +102,6 @@ def _store(x: Design, columns: list[Hashable], stored: dict[Hashable, int]) -> l
     places = []
     for name, term in zip(x.names, x.terms, strict=True):
         places.append(len(columns) if term.parsed is not None else stored.setdefault(name, len(columns)))
-        columns += [name] * (places[-1] == len(columns))
+        if places[-1] == len(columns):
+            columns.append(name)
     return places

@@ -146,7 +146,9 @@ class Indicator:
         if side == "selected":
             return DataError(f"There is no observed value of `{name}`, so no row is selected.")
         zeros = datasets.sum(_count_zeros, name)
-        hint = f' It is 0 in {counted(zeros)}: if those are unobserved, write "I({name} != 0) ~ ...".' * (zeros > 1)
+        hint = (
+            f' It is 0 in {counted(zeros)}: if those are unobserved, write "I({name} != 0) ~ ...".' if zeros > 1 else ""
+        )
         return IdentificationError(
             f"`{name}` has no holes, so every row is selected. Name an indicator before the ~.{hint}"
         )

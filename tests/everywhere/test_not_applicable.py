@@ -32,6 +32,22 @@ def test_those_rows_are_dropped_and_counted(frames, fit):
     assert found.dropped["a variable in the model does not apply"] == len(marked) - len(rest)
 
 
+def test_a_renamed_column_keeps_its_marks(frames):
+    marked, rest = frames
+    renamed = marked.rename(columns={"y": "income", "yes": "rich"}).sort_values("a").iloc[5:]
+    rest = rest.loc[rest.index.intersection(renamed.index)]
+    np.testing.assert_allclose(nr.regress("income ~ a", renamed).params, nr.regress("y ~ a", rest).params)
+    left = nr.impute(renamed[["income", "a", "c"]], 2, seed=1)[0].income.isna()
+    assert left.equals(renamed.c < -0.3)
+    assert set(nr.codebook(renamed).inapplicable) == {"income", "rich"}
+    assert set(nr.codebook(marked).inapplicable) == {"y", "yes"}
+
+
+def test_another_column_does_not_inherit_the_marks_of_a_dropped_one(frames):
+    other = frames[0].drop(columns="y").assign(new=lambda d: d.a.mask(d.c < -0.3))
+    assert not nr.codebook(other).not_applicable(other).new.any()
+
+
 def test_diagnostics_bounds_and_the_report_leave_them_out(frames):
     marked, rest = frames
     assert nr.mcar_test(marked, ["y", "c"]).statistic == pytest.approx(nr.mcar_test(rest, ["y", "c"]).statistic)

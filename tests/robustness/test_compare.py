@@ -55,7 +55,10 @@ def test_a_response_model_and_auxiliaries_go_together(response):
 
 @pytest.mark.parametrize("formula", ["y ~ g + a", "y ~ C(g) + a"])
 def test_coefficients_from_different_base_levels_are_never_compared(formula):
-    data, options = holed_sample(0).assign(g=np.resize(list("pqr"), 300)), {"methods": ["listwise", "dummy"], **QUICK}
+    data, options = (
+        holed_sample(0).assign(g=np.resize(list("pqr"), 300)),
+        {"methods": ["listwise", "dummy"], "replications": 5},
+    )
     found = nr.compare(formula, data.assign(a=data.a.mask(data.g == "p")), **options)
     assert list(found.fits) == ["dummy"]
     assert "`p`, the base level of `g`" in found.refused["listwise"]
@@ -102,3 +105,9 @@ def test_the_verb_prints_and_plots(tmp_path, capsys):
     assert [row["method"] for row in json.loads(capsys.readouterr().out)["table"]] == ["listwise", "fiml"]
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
     assert run(arguments) == 1  # The plot exists now.
+
+
+@pytest.mark.parametrize("option", ["m", "replications"])
+def test_an_option_that_no_chosen_method_takes_is_refused(option):
+    with pytest.raises(nr.OptionError, match=f"`{option}` cannot be used with these `methods`"):
+        nr.compare("y ~ a", holed_sample(0), methods=["fiml", "listwise"], **{option: 5})

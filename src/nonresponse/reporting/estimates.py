@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from matplotlib.figure import Figure
 
 from nonresponse.errors import OptionError
-from nonresponse.methods.robustness.compare import DEFENSIBLE, ROWS, Comparison
+from nonresponse.methods.robustness.comparison import DEFENSIBLE, ROWS, Comparison
 from nonresponse.methods.robustness.curve import Sensitivity
 from nonresponse.reporting.canvas import BLUE, GREY, INK, PALE, canvas, legend, text
 from nonresponse.results.table import number

@@ -19,7 +19,8 @@ from nonresponse.data.formula import FormulaLike
 from nonresponse.data.sampling import Inference
 from nonresponse.data.scan import Scan
 from nonresponse.errors import NonresponseError
-from nonresponse.methods.robustness.compare import ROWS
+from nonresponse.methods.impute.impute import IMPUTATIONS
+from nonresponse.methods.robustness.comparison import ROWS
 from nonresponse.methods.robustness.review import Review
 from nonresponse.methods.robustness.study import Study
 from nonresponse.models.selection.results.result import SelectionFit
@@ -75,7 +76,7 @@ def report(
     selected: Any = None,
     family: str = "gaussian",
     term: Hashable | None = None,
-    m: int = 20,
+    m: int = IMPUTATIONS,
     alpha: float = 0.05,
     overwrite: bool = False,
     **options: Unpack[Inference],

@@ -1,6 +1,6 @@
 """What reading found, and how it travels with a frame."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -12,6 +12,7 @@ from nonresponse.errors import DataError
 
 Code = int | float | str
 _ATTRS_KEY = "nonresponse.codebook"
+_BY_COLUMN = ("variable_labels", "value_labels", "tokens", "inapplicable", "cell_codes", "missing_ranges")
 
 
 @dataclass(eq=False, repr=False)
@@ -117,6 +118,23 @@ class Codebook:
             name: self.cell_codes[name].reindex(rows).set_axis(frame.index).where(frame[name].isna()) for name in names
         }
 
+    def _following_renames(self, frame: pd.DataFrame) -> "Codebook":
+        """This book under the frame's names. A new column is a lost one renamed if it has the same cells."""
+        lost = [name for name in self.as_read.columns if name in self.cell_codes and name not in frame.columns]
+        new = [name for name in frame.columns if name not in self.as_read.columns]
+        if not (lost and new and frame.columns.is_unique):
+            return self
+        rows = self.as_read.index.get_indexer(frame.index.to_flat_index())
+        renamed: dict[str, Any] = {}
+        for name in lost if (rows >= 0).all() else ():
+            cells = self.as_read[name].array[rows]
+            # Renaming keeps the columns' order, so that twins pair off in it.
+            if twins := [other for other in new if frame[other].array.equals(cells)]:
+                renamed[name] = twins[0]
+                new.remove(twins[0])
+        tables = {key: {renamed.get(name, name): own for name, own in vars(self)[key].items()} for key in _BY_COLUMN}
+        return replace(self, as_read=self.as_read.rename(columns=renamed), **tables)  # type: ignore[arg-type]
+
     def _same_rows(self, frame: pd.DataFrame, rows: np.ndarray, names: list[str]) -> bool:
         """Whether the values bear out the row labels, which a renumbering would have made meaningless."""
         intact, edited = [], False
@@ -189,4 +207,6 @@ def codebook(frame: object) -> Codebook:
         Empty for anything that did not come from `read`.
     """
     ticket = frame.attrs.get(_ATTRS_KEY) if isinstance(frame, pd.DataFrame | pd.Series) else None
-    return ticket.book if isinstance(ticket, _Ticket) else Codebook()
+    if not isinstance(ticket, _Ticket):
+        return Codebook()
+    return ticket.book._following_renames(frame) if isinstance(frame, pd.DataFrame) else ticket.book

@@ -4,11 +4,9 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from nonresponse.errors import check_count
-from nonresponse.methods.impute.impute import impute
+from nonresponse.methods.impute.impute import IMPUTATIONS, impute
 from nonresponse.methods.request import Request
 from nonresponse.results.fit import Fit
-
-IMPUTATIONS = 20
 
 
 def by_imputation(

@@ -26,6 +26,7 @@ from nonresponse.methods.impute.setup.variables import Encoded
 from nonresponse.methods.pooling.imputations import Imputations
 from nonresponse.models.families import FAMILIES
 
+IMPUTATIONS = 20
 MAX_IMPUTATIONS = 10_000
 MAX_ITERATIONS = 100_000
 MAX_STORED = 2 * 10**9
@@ -36,7 +37,7 @@ _PROGRESS_CELLS = 40_000
 @public
 def impute(
     data: Any,
-    m: int = 20,
+    m: int = IMPUTATIONS,
     method: str = "chained",
     *,
     iterations: int | None = None,

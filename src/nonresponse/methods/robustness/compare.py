@@ -25,10 +25,9 @@ from nonresponse.errors import (
     counted,
     listed,
 )
-from nonresponse.methods.impute.impute import MAX_IMPUTATIONS
+from nonresponse.methods.impute.impute import IMPUTATIONS, MAX_IMPUTATIONS
 from nonresponse.methods.regress import METHODS, regress
 from nonresponse.methods.robustness.coefficient import choose_term, outcome_table
-from nonresponse.methods.robustness.comparison import DEFENSIBLE as DEFENSIBLE
 from nonresponse.methods.robustness.comparison import ROWS, Comparison
 from nonresponse.methods.robustness.study import Study
 from nonresponse.results.fit import Fit
@@ -47,7 +46,7 @@ def compare(
     family: str = "gaussian",
     term: Hashable | None = None,
     methods: Sequence[str] | None = None,
-    m: int = 20,
+    m: int | None = None,
     alpha: float = 0.05,
     **options: Unpack[Inference],
 ) -> Comparison:
@@ -69,28 +68,32 @@ def compare(
         The coefficient that the summary is about. By default the first after the intercept.
     methods : list of str, optional
         Some of `regress`'s methods and "heckman". By default all.
-    m : int
-        The number of imputations.
+    m : int, optional
+        The number of imputations, by default 20.
     alpha : float
         Intervals have level 1 - alpha.
     **options
         See `Inference`. Each method keeps its own default covariance.
     """
     chosen = list(ROWS) if methods is None else [str(method) for method in name_list(methods)]
-    _check_methods(chosen, response)
+    _check_methods(chosen, response, m, options)
     source = open_source(data)
     more = [] if response is None else right_side("response", response, source.names).variables
     study = Study.of(formula, source, family, auxiliary, selection, selected, options, more)
-    return compare_methods(study, chosen, term, response, m, alpha, options)
+    return compare_methods(study, chosen, term, response, IMPUTATIONS if m is None else m, alpha, options)
 
 
-def _check_methods(methods: Sequence[str], response: object) -> None:
+def _check_methods(methods: Sequence[str], response: object, m: int | None, options: Inference) -> None:
     if not methods:
         raise OptionError(f"`methods` is empty. Choose from {listed(ROWS)}.")
     for method in methods:
         check_choice("methods", method, ROWS)
     if not {"ipw", "aipw"} & set(methods):
         check_unused("these `methods`, none of which has a response model", response=response)
+    if "mi" not in methods:
+        check_unused("these `methods`, none of which makes multiple imputations", m=m)
+    if not any(METHODS[method].seeded for method in methods if method not in ("mi", "heckman")):
+        check_unused("these `methods`, none of which bootstraps", replications=options.get("replications"))
 
 
 def compare_methods(

@@ -14,6 +14,7 @@ from nonresponse.core.parallel import with_progress
 from nonresponse.data.formula import FormulaLike
 from nonresponse.data.sampling import Inference
 from nonresponse.errors import LimitError, NonresponseError, OptionError, check_unused
+from nonresponse.methods.impute.impute import IMPUTATIONS
 from nonresponse.methods.robustness.bounds import worst_case
 from nonresponse.methods.robustness.coefficient import FIGURES, choose_term, outcome_table
 from nonresponse.methods.robustness.curve import Sensitivity
@@ -85,7 +86,7 @@ def sensitivity(
     check_unused("a sensitivity analysis", replications=options.get("replications"))
     study = Study.of(formula, data, family, auxiliary, selection, selected, options)
     if selection is None and rho is None:
-        departure: Departure = pattern_mixture(study, column, level, 20 if m is None else m)
+        departure: Departure = pattern_mixture(study, column, level, IMPUTATIONS if m is None else m)
     else:
         others = {"column": column, "level": level, "delta": delta, "m": m, "seed": options.get("seed")}
         check_unused("a selection model", **others, auxiliary=None if selection is None else auxiliary)

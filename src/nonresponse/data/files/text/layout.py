@@ -84,8 +84,8 @@ def _encoding_of(file: Input) -> str:
 
 def _head_lines(file: Input, encoding: str) -> list[str]:
     """A byte that the encoding lacks is let through here, to be refused with its line when the rows are parsed."""
-    with file.open() as stream:
-        text = "".join(io.TextIOWrapper(stream, encoding, "surrogateescape", newline="").readlines(_HEAD_BYTES))
+    with file.open() as stream, io.TextIOWrapper(stream, encoding, "surrogateescape", newline="") as lines:
+        text = "".join(lines.readlines(_HEAD_BYTES))
     if "\0" in text:
         raise FileError(_NOT_TEXT)
     return list(io.StringIO(text.removeprefix("\ufeff"), newline=""))

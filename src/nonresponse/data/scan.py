@@ -150,9 +150,6 @@ class Scan(Source):
             raise DataError(f"With scanned files, `{option}` must name a column.")
         return super().name_of(option, column)
 
-    def like_input(self, frame: pd.DataFrame) -> Any:
-        return frame
-
     def _columns(self, wanted: Sequence[Hashable]) -> _Columns:
         check_names(wanted, dict.fromkeys(self.names))
         names = [str(name) for name in self.names if name in wanted] or [str(self.names[0])]

@@ -64,16 +64,6 @@ class Source:
         self.extra[f"({option})"] = column if isinstance(column, pd.Series) else pd.Series(np.asarray(column))
         return f"({option})"
 
-    def like_input(self, frame: pd.DataFrame) -> Any:
-        """A pandas frame as the kind of frame that the user gave."""
-        if isinstance(self.native, pd.DataFrame):
-            return frame
-        import narwhals.stable.v2 as nw
-        import pyarrow as pa
-
-        table = pa.Table.from_pandas(frame, preserve_index=False)
-        return nw.from_arrow(table, backend=nw.get_native_namespace(self.native)).to_native()
-
 
 def open_source(data: Any) -> Source:
     """The source for whatever was passed as `data`."""

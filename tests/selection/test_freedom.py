@@ -73,3 +73,18 @@ def test_rho_covers_with_few_clusters():
         low, high = heckman(data, cluster="psu", search="local", threads=1).conf_int().loc[RHO]
         covered += [low < 0.6 < high] if low == low else []
     assert np.mean(covered) > 0.92
+
+
+@pytest.mark.parametrize("method", ["ml", "twostep"])
+def test_the_p_value_of_rho_agrees_with_its_interval(method):
+    fit = nr.heckman("y ~ x1 + x2", "s ~ x1 + x2 + z", selected_sample(3, 200), method, cov="robust")
+    p = fit.pvalues["error", "rho"]
+    assert fit.conf_int(p).loc["error", "rho"].abs().min() == pytest.approx(0, abs=1e-7)
+    assert fit.wald_test("rho").pvalue == pytest.approx(p)
+    assert fit.wald_test({("error", "rho"): fit.conf_int().loc["error", "rho"][0]}).pvalue == pytest.approx(0.05)
+    assert method == "twostep" or fit.tests["wald"].pvalue == pytest.approx(p)
+
+
+def test_a_held_rho_has_no_test_under_resampling():
+    fit = nr.heckman("y ~ x1", "s ~ x1 + z", selected_sample(3, 200), rho=0.4, cov="bootstrap", replications=12, seed=1)
+    assert fit.bse["error", "rho"] == 0 and np.isnan(fit.pvalues["error", "rho"])

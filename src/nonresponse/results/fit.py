@@ -1,5 +1,6 @@
 """The result of every estimator."""
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -86,7 +87,15 @@ class Fit(Result):
 
     @property
     def tvalues(self) -> pd.Series:
-        return (self.params / self.bse.where(self.bse > 0)).rename("statistic")
+        gaps = [self._distance(at, 0.0) for at in range(len(self.estimates))]
+        return (gaps / self.bse.where(self.bse > 0)).rename("statistic")
+
+    def _distance(self, at: int, null: float) -> float:
+        """An estimate less `null`. A correlation's is measured as its interval is made, so that the two agree."""
+        value = float(self.estimates[at])
+        if self.scales.get(self.terms[at]) == "atanh" and abs(value) < 1 and abs(null) < 1:
+            return (math.atanh(value) - math.atanh(null)) * (1 - value**2)
+        return value - null
 
     @property
     def pvalues(self) -> pd.Series:
@@ -138,7 +147,11 @@ class Fit(Result):
         matrix, values, words = restrictions(hypothesis, self.terms)
         used = matrix.any(axis=0)
         covariance = matrix[:, used] @ self.variance.matrix[np.ix_(used, used)] @ matrix[:, used].T
-        return wald(words, matrix[:, used] @ self.estimates[used] - values, covariance, self.variance.df_of(used))
+        gaps = matrix[:, used] @ self.estimates[used] - values
+        for row in np.flatnonzero(np.count_nonzero(matrix, axis=1) == 1):
+            (at,) = np.flatnonzero(matrix[row]).tolist()
+            gaps[row] = matrix[row, at] * self._distance(at, values[row] / matrix[row, at])
+        return wald(words, gaps, covariance, self.variance.df_of(used))
 
     def predict(self, data: Any = None, kind: str | None = None, *, se: bool = False, alpha: float = 0.05) -> Any:
         """Predictions for each row of `data`, by default the data fitted; NaN where a predictor is missing.

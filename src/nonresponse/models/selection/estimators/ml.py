@@ -119,7 +119,11 @@ def _variance(model: Model, settings: Settings, best: Optimum, natural: Array, j
         scores=lambda: model.likelihood.scores(best.point, free),
         refit=lambda sample, _: _refit(model, settings.rho is not None, best.point, sample),
     )
-    variance = with_spare_rows(variance if problem.sampling.resamples else variance.through(jacobian[:, free]), problem)
+    if not problem.sampling.resamples:
+        variance = variance.through(jacobian[:, free])
+    elif settings.rho is not None:  # The replicates of a held rho differ by rounding alone.
+        variance = variance.through(np.diag([1.0] * (len(natural) - 1) + [0.0]))
+    variance = with_spare_rows(variance, problem)
     return with_drift(variance, model, best) if model.parameters.rhos and settings.rho is None else variance
 
 

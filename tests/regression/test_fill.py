@@ -227,3 +227,33 @@ def test_collinear_columns_need_a_ridge():
 def test_refusals(change, options, message):
     with pytest.raises(nr.NonresponseError, match=message):
         nr.fill(airquality().assign(**change), **options)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["11/15/2020", "12/15/2020", "01/15/2021", "02/15/2021"],
+        ["15.11.2020", "15.12.2020", "15.1.2021", "15.2.2021"],
+        ["15nov2020", "15dec2020", "15jan2021", "15feb2021"],
+        ["2020-11-15", "2020-12-15", "2021-01-15 09:00", "2021-01-15 10:00"],
+        ["01", "2", "9", "10"],
+        pd.Categorical([1, 2, 9, 10], [10, 9, 2, 1]),
+        pd.Categorical(["before", "during", "after", "late"], ["before", "during", "after", "late"], ordered=True),
+    ],
+)
+def test_forward_follows_time_and_not_the_alphabet(times):
+    data = pd.DataFrame({"when": times, "v": [np.nan, 1, np.nan, 9]}).iloc[[2, 0, 3, 1]]
+    np.testing.assert_array_equal(nr.fill(data, "forward", order="when").v.sort_index(), [np.nan, 1, 1, 9])
+
+
+@pytest.mark.parametrize(
+    ("times", "cause"),
+    [
+        (["wave2", "wave10"], "no order in time"),
+        (pd.Categorical(["wave2", "wave10"]), "no order in time"),
+        (["01/02/2020", "02/01/2020"], "day or the month"),
+    ],
+)
+def test_an_order_that_the_text_does_not_settle_is_refused(times, cause):
+    with pytest.raises(nr.DataError, match=cause):
+        nr.fill(pd.DataFrame({"when": times, "v": [1, np.nan]}), "forward", order="when")

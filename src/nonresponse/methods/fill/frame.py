@@ -30,6 +30,7 @@ from nonresponse.errors import (
 from nonresponse.methods.fill import donors
 from nonresponse.methods.fill.columns import Columns, classes_of, coded
 from nonresponse.methods.fill.neighbours import MOST_COMPARED
+from nonresponse.methods.fill.order import in_sequence
 from nonresponse.methods.fill.output import filling
 
 _REGRESSION = ("predictors", "weights", "ridge", "max_iterations")
@@ -78,7 +79,7 @@ def fill(
     by : list of names, optional
         For the other methods and "nearest": the columns that define classes. No value crosses from one to another.
     order : name, optional
-        For "forward": the column that orders the rows. By default they are in order already.
+        For "forward": the numbers, dates or ordered categories that order the rows. By default they are in order.
     weights : column name or one value for each row, optional
         Sampling weights, for the means, the regressions and each donor's chance.
     ridge : float, optional
@@ -120,7 +121,7 @@ def fill(
         if ridge:
             notes.append(f"The covariance has a prior worth {ridge:g} rows of uncorrelated data.")
     else:
-        values, unsure = _from_donors(method, table, targets, informing, _sequence(dataset, order), seed)
+        values, unsure = _from_donors(method, table, targets, informing, in_sequence(dataset, order), seed)
         if unsure:
             notes.append(
                 f"For {counted(unsure, 'cell')} the search stopped at the nearest of the {MOST_COMPARED:,} likeliest "
@@ -200,12 +201,3 @@ def _columns(dataset: Dataset, names: Sequence[Hashable], classes: Sequence[Hash
     return Columns(
         names, values, levels, np.ones(len(dataset)) if weight is None else weight, classes_of(dataset, classes)
     )
-
-
-def _sequence(dataset: Dataset, order: Hashable | None) -> Ints:
-    if order is None:
-        return np.arange(len(dataset))
-    if not (observed := dataset.observed(order)).all():
-        first = dataset.row_name(int(observed.argmin()))
-        raise DataError(f"`{order}` is missing in {counted((~observed).sum())}, first in {first}. It must order all.")
-    return np.argsort(dataset.categories(order).codes, kind="stable")

@@ -9,6 +9,7 @@ import pandas as pd
 from nonresponse.core.parallel import workers
 from nonresponse.core.random import choose_seed
 from nonresponse.data.dataset import Dataset
+from nonresponse.data.foreign import wrap
 from nonresponse.data.frames import completed_frame
 from nonresponse.data.source import Source
 from nonresponse.errors import MissingExtraError, check_count
@@ -83,6 +84,7 @@ class Imputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     def _source(self, X: Any, reset: bool) -> Source:
         if _is_frame(X):
+            wrap(X)  # Refuses repeated names in our words, before scikit-learn does in another library's.
             return Source(validate_data(self, X, reset=reset, skip_check_array=True))
         return Source(
             pd.DataFrame(validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan"))

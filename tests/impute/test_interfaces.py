@@ -69,3 +69,8 @@ def test_the_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "nonresponse.sklearn")
     with pytest.raises(nr.MissingExtraError, match=r"nonresponse\[sklearn\]"):
         importlib.import_module("nonresponse.sklearn")
+
+
+def test_the_transformer_refuses_repeated_names():
+    with pytest.raises(nr.DataError, match="repeated"):
+        Imputer().fit(holed_sample(0)[["y", "a", "a"]])

@@ -63,3 +63,12 @@ def test_a_level_with_no_weight_is_outside_the_analysis(method, absent):
     imputations = nr.impute(data.assign(w=1.0 * (data.g != absent)), 3, method, weights="w", seed=1)
     inside = imputations.fit(lambda frame: nr.regress("y ~ a + g", frame[frame.w > 0], "listwise", weights="w"))
     pd.testing.assert_frame_equal(imputations.fit("y ~ a + g").tidy(), inside.tidy())
+
+
+@pytest.mark.parametrize("options", [{"predictors": {"y": ["c"]}}, {"methods": {"y": "hotdeck"}}])
+def test_a_fit_says_when_a_column_was_imputed_without_another(options):
+    def notes(**given):
+        return " ".join(nr.impute(holed_sample(0), 2, seed=1, **given).fit("y ~ a").notes)
+
+    assert "`y` was imputed without `a`" in notes(**options)
+    assert "imputed without" not in notes() + notes(formula="y ~ a * b") + notes(method="normal")

@@ -161,6 +161,7 @@ def impute(
         traces=traces,
         compatible=setup.equation,
         unlinked=plan.unlinked if isinstance(plan, Plan) else [],
+        informed_by=plan.informed_by if isinstance(plan, Plan) else {},
         passed=setup.passed,
         unused=setup.unused,
         design=design,

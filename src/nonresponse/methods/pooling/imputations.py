@@ -24,7 +24,7 @@ from nonresponse.methods.pooling.analysis import Analysis, in_imputation
 from nonresponse.methods.pooling.likelihood_ratio import likelihood_ratio
 from nonresponse.methods.pooling.pool import check_poolable, pool_fits
 from nonresponse.methods.pooling.result import PooledFit, combine
-from nonresponse.methods.pooling.suitability import check_compatible, check_informed, check_linked
+from nonresponse.methods.pooling.suitability import check_compatible, check_informed, check_linked, left_out_notes
 from nonresponse.models.families import FAMILIES
 from nonresponse.results.display import Result, name_index
 from nonresponse.results.hypothesis import Test
@@ -50,6 +50,8 @@ class Imputations(Result):
         The analysis that they were made for.
     unlinked : list of pairs
         Columns that are never observed together.
+    informed_by : dict
+        Under chained equations, the columns that each column's draws depend on.
     unused : list
         Columns that took no part in the imputation.
     design, weights
@@ -68,6 +70,7 @@ class Imputations(Result):
     traces: dict[Hashable, Array] = field(default_factory=dict)
     compatible: Equation | None = None
     unlinked: list[tuple[Hashable, Hashable]] = field(default_factory=list)
+    informed_by: dict[Hashable, list[Hashable]] = field(default_factory=dict)
     passed: dict[Hashable, str] = field(default_factory=dict)
     unused: list[Hashable] = field(default_factory=list)
     design: Survey | None = None
@@ -196,7 +199,9 @@ class Imputations(Result):
         else:
             if family in (None, "gaussian"):
                 check_unused("a linear model, which does not iterate", max_iterations=max_iterations)
-            fit = combine(self._analysis(formula, family, options).fits(max_iterations), df, self._cautions())
+            analysis = self._analysis(formula, family, options)
+            notes = [*self._cautions(), *left_out_notes(analysis.model.design.equation, self.informed_by)]
+            fit = combine(analysis.fits(max_iterations), df, notes)
         fit.seed = self.seed
         return fit
 

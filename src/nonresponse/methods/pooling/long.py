@@ -125,7 +125,8 @@ def _differences(dataset: Dataset, name: Hashable, blocks: Ints, labels: Any) ->
     if first and (changed := varies & ~empty[0]).any():
         raise DataError(
             f"`{name}` is observed in {dataset.row_name(blocks[0, changed.argmax()])} of imputation 0, and differs in "
-            "another. Name the column that identifies the rows with row=; or, if 0 is an imputation, number from 1."
+            "another. If it is computed from an imputed column, blank it wherever that one is missing. Otherwise name "
+            "the column that identifies the rows with row=; or, if 0 is an imputation, number from 1."
         )
     for block, at in np.argwhere(empty[first:] & varies)[:1]:
         raise DataError(

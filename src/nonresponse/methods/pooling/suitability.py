@@ -30,6 +30,18 @@ def check_informed(equation: Equation, imputed: Collection[Hashable], unused: Co
         )
 
 
+def left_out_notes(equation: Equation, informed_by: Mapping[Hashable, Collection[Hashable]]) -> list[str]:
+    """A column may have only some predictors, because they were named or are the best of many. That is not refused."""
+    notes = []
+    for name in filter(informed_by.__contains__, equation.variables):
+        if absent := [other for other in equation.variables if other != name and other not in informed_by[name]]:
+            notes.append(
+                f"`{name}` was imputed without {listed(absent, 5)}, so this fit understates any relation that is left "
+                "between them. To keep it, impute again with this `formula` and a method that takes predictors."
+            )
+    return notes[:5]
+
+
 def check_levels(equation: Equation, data: Dataset, filled: Mapping[Hashable, Filled]) -> None:
     """Refuse C(k) where k was imputed as a number, with values that would be levels in only some imputations."""
     for name in (name for term in equation.terms for name in term.as_labels if name in filled):

@@ -76,14 +76,16 @@ def compare(
         See `Inference`. Each method keeps its own default covariance.
     """
     chosen = list(ROWS) if methods is None else [str(method) for method in name_list(methods)]
-    _check_methods(chosen, response, m, options)
+    _check_methods(chosen, auxiliary, response, m, options)
     source = open_source(data)
     more = [] if response is None else right_side("response", response, source.names).variables
     study = Study.of(formula, source, family, auxiliary, selection, selected, options, more)
     return compare_methods(study, chosen, term, response, IMPUTATIONS if m is None else m, alpha, options)
 
 
-def _check_methods(methods: Sequence[str], response: object, m: int | None, options: Inference) -> None:
+def _check_methods(
+    methods: Sequence[str], auxiliary: object, response: object, m: int | None, options: Inference
+) -> None:
     if not methods:
         raise OptionError(f"`methods` is empty. Choose from {listed(ROWS)}.")
     for method in methods:
@@ -92,7 +94,10 @@ def _check_methods(methods: Sequence[str], response: object, m: int | None, opti
         check_unused("these `methods`, none of which has a response model", response=response)
     if "mi" not in methods:
         check_unused("these `methods`, none of which makes multiple imputations", m=m)
-    if not any(METHODS[method].seeded for method in methods if method not in ("mi", "heckman")):
+    regressions = [method for method in methods if method != "heckman"]
+    if not any("auxiliary" in METHODS[method].options for method in regressions):
+        check_unused("these `methods`, none of which takes further columns", auxiliary=name_list(auxiliary) or None)
+    if not any(METHODS[method].seeded for method in regressions if method != "mi"):
         check_unused("these `methods`, none of which bootstraps", replications=options.get("replications"))
 
 

@@ -26,13 +26,17 @@ WIDE, KEPT = 50, 25
 
 @dataclass(frozen=True)
 class Plan:
-    """A chain keeps the analysis's computed terms in extra rows, below the encoded ones."""
+    """A chain keeps the analysis's computed terms in extra rows, below the encoded ones.
+
+    `informed_by` has, for each imputed column, those that its draws depend on.
+    """
 
     encoded: Encoded
     targets: list[Target]
     analysis: Substantive | None
     iterations: int
     unlinked: list[tuple[Hashable, Hashable]]
+    informed_by: dict[Hashable, list[Hashable]]
 
     @property
     def methods(self) -> dict[Hashable, str]:
@@ -73,7 +77,8 @@ def make_plan(setup: Setup, iterations: int | None, max_predictors: int | None, 
             "most correlated with the column or its response. Name the analysis in `formula` to keep its columns."
         )
     targets.sort(key=lambda target: not target.proposed)
-    return Plan(setup.encoded, targets, analysis, iterations or (FORMULA_CYCLES if analysis else CYCLES), unlinked)
+    iterations = iterations or (FORMULA_CYCLES if analysis else CYCLES)
+    return Plan(setup.encoded, targets, analysis, iterations, unlinked, planner.informed_by)
 
 
 class _Planner:
@@ -88,6 +93,7 @@ class _Planner:
             if set(pair) <= set(setup.analysed):
                 raise IdentificationError(f"{listed(pair)} are never observed together. Leave one out of `formula`.")
         self.limited: dict[Hashable, None] = {}
+        self.informed_by: dict[Hashable, list[Hashable]] = {}
         self.covariates: list[Hashable] = []
         self.analysis = self._analysis() if needs_own_model(setup) else None
 
@@ -98,6 +104,7 @@ class _Planner:
         if outcome.name in self.options.methods:
             raise OptionError(f"`{outcome.name}` is imputed by the model in `formula`. Leave it out of `methods`.")
         self.covariates = self._covariates(outcome)
+        self.informed_by[outcome.name] = self.covariates
         self.setup.notes += unseen_levels(outcome, [self.variables[name] for name in self.covariates])
         analysis = Substantive.of(self.setup, outcome, self.covariates)
         self._check_size(outcome, analysis.rows, analysis.width)
@@ -131,6 +138,7 @@ class _Planner:
             predictors = self._cell_predictors(name, imputer)
         else:
             predictors = self._predictors(variable, instruments)
+        self.informed_by[name] = [setup.analysed[0], *self.covariates] if proposed else predictors + instruments
         places = encoded.places(predictors)
         if self.analysis and self.analysis.outcome.name in predictors and not imputer.by_cell:
             places = np.append(places, len(encoded.matrix) + np.arange(self.analysis.term_count))

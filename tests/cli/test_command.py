@@ -80,7 +80,7 @@ def test_every_verb_refuses_a_bad_file_in_a_line_and_writes_nothing(verb, conten
     assert [file.name for file in tmp_path.iterdir()] == ["in.csv"]
 
 
-@pytest.mark.parametrize("flags", [["--scheduler", ""], ["--cluster", ""], ["--auxiliary"]])
+@pytest.mark.parametrize("flags", [["--scheduler", ""], ["--cluster="], ["--auxiliary"]])
 def test_an_empty_value_is_not_taken_for_an_absent_flag(air, flags):
     assert run(["regress", air, "Ozone ~ Wind", *flags]) == 2
 
@@ -137,3 +137,23 @@ def test_help_imports_no_numerics():
     code = "import sys; from nonresponse.cli import run; run(['regress', '--help']); sys.exit('numpy' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert "Example" in done.stdout
+
+
+@pytest.mark.skipif(not Path("/dev/stdin").exists(), reason="needs standard input to have a name")
+def test_a_file_on_standard_input_is_not_overwritten(air):
+    before = Path(air).read_bytes()
+    with Path(air).open() as stream:
+        done = command("fill", "-", "--out", air, "--overwrite", stdin=stream)
+    assert "is the input file" in done.stderr and Path(air).read_bytes() == before
+
+
+def test_a_format_that_loses_categories_says_so(tmp_path, capsys):
+    nr.write(airquality().astype({"Month": "category"}), tmp_path / "air.parquet")
+    for name, is_lost in {"out.csv": True, "out.parquet": False}.items():
+        assert run(["fill", str(tmp_path / "air.parquet"), "--out", str(tmp_path / name)]) == 0
+        assert ("Write C(Month)" in capsys.readouterr().err) == is_lost
+
+
+def test_a_folder_where_one_file_is_needed(tmp_path, capsys):
+    assert run(["fill", str(tmp_path), "--out", "-"]) == 1
+    assert "is a folder" in capsys.readouterr().err

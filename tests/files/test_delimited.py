@@ -190,11 +190,41 @@ def test_spaces_separate_only_quoted_names():
     assert list(parse('"a" , "b"\n"x" , 2\n')) == ["a", "b"]
 
 
-def test_a_row_of_totals_is_noticed_whichever_columns_are_read():
-    with pytest.raises(FileError, match="line 4 has `Total`"):
-        parse("id,x\n1,5\n2,6\nTotal,11\n", columns=["x"])
-    assert "starts with `Total`" in notes(parse("town,x\nA,5\nB,6\nTotal,11\n", columns=["x"]))
+@pytest.mark.parametrize("foot", ["Total,,11\n", ",Total,11\n", "Total,,11\nSource: a survey,,\n", "Mean,,5.5\n"])
+def test_a_row_of_totals_is_refused_whichever_columns_are_read(foot):
+    with pytest.raises(FileError, match="line 4 starts with"):
+        parse("id,town,x\n1,A,5\n2,B,6\n" + foot, columns=["x"])
+
+
+def test_a_word_for_totals_may_be_data():
+    assert "starts with `Total`" in notes(parse("firm,x\nShell,5\nEni,6\nTotal,7\n", text=["firm"]))
     assert not notes(parse("loss,x\ntotal,5\npartial,6\ntotal,11\n"))
+
+
+def test_sums_without_a_label_are_refused():
+    table = "id,x\n" + "".join(f"{row},{row / 3:.2f}\n" for row in range(1, 21))
+    with pytest.raises(FileError, match="`x`, the 70 on line 23 is the sum"):
+        parse(table + ",\n,70.00\n")
+    assert len(parse(table + ",75.00\n")) == 21
+    assert len(parse("dose\n" + "".join(f"{2**power}\n" for power in range(15)))) == 15
+
+
+@pytest.mark.parametrize("row", [0, 1, 11])
+def test_a_remark_beside_the_table_is_not_its_header(row):
+    lines = [f"{at}.5,{at},7,,,{'check this' if at == row else ''}\n" for at in range(30)]
+    found = parse("y,x,z,,,\n" + "".join(lines))
+    assert (list(found), found.x.tolist()) == (["y", "x", "z", "column_6"], list(range(30)))
+
+
+@pytest.mark.parametrize("label", ["\u226565", "\u20ac", "\u2212"])
+def test_valid_utf8_is_never_taken_for_another_encoding(label):
+    assert read(io.BytesIO(f"age,x\n{label},1\nyoung,2\n".encode())).age.tolist() == [label, "young"]
+
+
+def test_quotes_escaped_by_backslashes_are_refused():
+    with pytest.raises(FileError, match=r"Line 2.*qmethod"):
+        parse('"said","x"\n"say \\"hi\\"",1\n"no",2\n')
+    assert parse('"path","x"\n"C:\\",1\n"no",2\n').path[0] == "C:\\"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

@@ -198,3 +198,15 @@ def test_a_bad_option_is_refused_before_anything_is_read(survey, tmp_path, optio
     survey.to_csv(tmp_path / "all.csv", index=False)
     with pytest.raises(nr.OptionError, match=option):
         nr.scan(tmp_path / "all.csv", **{option: "unknown"})
+
+
+def test_findings_in_any_part_are_noted_once(tmp_path):
+    for number, rows in enumerate(["1,a\n2,b\n", "-99,a\n3,NA\n", "-99,b\n-99,a\n"]):
+        (tmp_path / f"{number}.csv").write_text("y,g\n" + rows)
+    nr.write(pd.DataFrame({"y": [5], "g": ["a"]}), tmp_path / "3.xlsx")
+    scanned = nr.scan(tmp_path, missing={"y": [-99]})
+    scanned.frame()
+    unread, suspect, coded = scanned.notes
+    assert "`3.xlsx` went unread" in unread
+    assert suspect.startswith("In `1.csv`: In `g`, `NA` stayed text")
+    assert coded.startswith("In `1.csv`, and likewise in 1 other part: In `y`, 1 cell with `-99`")

@@ -1,6 +1,7 @@
 """The command itself: verbs register here, and failures become one line and an exit code."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -38,8 +39,8 @@ def run(arguments: Sequence[str]) -> int:
     """Run one command line, and return its exit code."""
     # An unset shell variable leaves an empty value, which must not pass for a flag that was not given.
     for before, argument in pairwise(arguments):
-        if not argument:
-            return _failed(f"The value after `{before}` is empty.", MISUSED)
+        if re.fullmatch(r"(--[\w-]+=)?", argument):
+            return _failed(f"The value after `{argument or before}` is empty.", MISUSED)
     try:
         with RESOURCES:
             app(arguments, exit_on_error=False)

@@ -14,7 +14,7 @@ from nonresponse.core.chunks import Chunks
 from nonresponse.core.parallel import current_cluster
 from nonresponse.core.stores import Streamed
 from nonresponse.data.dataset import Dataset, check_names
-from nonresponse.data.files.agreement import Agreement, Contents, joined, partly_text
+from nonresponse.data.files.agreement import Agreement, Contents, joined, notes_of, partly_text
 from nonresponse.data.files.book import Codebook
 from nonresponse.data.files.input import FORMAT_OF_SUFFIX, PathLike, expanded, format_of, reading_errors, table_suffix
 from nonresponse.data.files.options import ReadOptions
@@ -50,7 +50,8 @@ def scan(paths: PathLike | Sequence[PathLike], *, format: str | None = None, **o
         if name not in _OPTIONS:
             raise OptionError(f"scan() has no option `{name}`. {nearest(name, _OPTIONS)}")
     reading = ReadOptions.of(**{name: value for name, value in options.items() if value is not None})
-    files, book = _files(paths), Codebook()
+    book = Codebook()
+    files = _files(paths, book)
     names, parts = _cut(files[0], format, reading, book)
     for path in files[1:]:
         other_names, other_parts = _cut(path, format, reading, book)
@@ -72,9 +73,9 @@ def is_scannable(name: str, format: str | None) -> bool:
     return not is_stream and (format or format_of(name)) in _FORMATS
 
 
-def _files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
+def _files(patterns: PathLike | Sequence[PathLike], book: Codebook) -> list[Path]:
     several: Any = patterns if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]
-    files = [file for pattern in several for file in _matching(pattern)]
+    files = [file for pattern in several for file in _matching(pattern, book)]
     if not files:
         raise FileError("Name at least one file to scan.")
     if repeated := [file.name for file, count in Counter(files).items() if count > 1]:
@@ -82,12 +83,14 @@ def _files(patterns: PathLike | Sequence[PathLike]) -> list[Path]:
     return files
 
 
-def _matching(pattern: PathLike) -> list[Path]:
+def _matching(pattern: PathLike, book: Codebook) -> list[Path]:
     path = expanded(pattern)
     with reading_errors(pattern):
         if path.is_dir():
-            tables = (file for file in path.iterdir() if FORMAT_OF_SUFFIX.get(table_suffix(file)) in _FORMATS)
-            found = [file for file in tables if not file.name.startswith(".")]
+            tables = [file for file in path.iterdir() if table_suffix(file) in FORMAT_OF_SUFFIX and file.name[0] != "."]
+            found = [file for file in tables if format_of(file) in _FORMATS]
+            if others := sorted(file.name for file in {*tables} - {*found}):
+                book.notes.append(f"Only CSV and Parquet files are scanned, so {listed(others)} went unread.")
         else:
             found = [path] if path.exists() else list(map(Path, glob.glob(str(path))))  # noqa: PTH207
     if not found:
@@ -177,9 +180,17 @@ class Scan(Source):
         frames, found = self._open_parquet(options, max(sizes)) if is_parquet else self._open_text(options)
         respell = [] if is_parquet else [name for name in names if name not in (options.text or [])]
         agreement = Agreement.among(found, respell, self.options.labelled)
-        self._note([*(f"In the first {found[0].rows:,} rows: {note}" for note in found[0].notes), *agreement.notes])
+        self._note([*notes_of(found, self._places()), *agreement.notes])
         offsets = [0, *accumulate(sizes if is_parquet else (part.rows for part in found))]
         return _Columns(set(names), frames.map(_part_dataset, offsets, agreement), offsets[-1])
+
+    def _places(self) -> list[str]:
+        """Where each part is, in words."""
+        return [
+            f"`{path.name}`" if count == 1 else f"part {number} of {count} of `{path.name}`"
+            for path, count in Counter(part.path for part in self.parts).items()
+            for number in range(1, count + 1)
+        ]
 
     def _open_parquet(self, options: ReadOptions, most_rows: int) -> tuple[Chunks[NumberedFrame], list[Contents]]:
         """Parquet is quick to read again, so its frames are not kept."""

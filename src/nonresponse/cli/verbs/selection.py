@@ -48,6 +48,9 @@ class After:
         """Print the fit, or what was asked for instead."""
         from nonresponse.cli.listing import Listing
 
+        if self.profile:
+            errors = flags.inference
+            check_unused("--profile, which has no standard errors", cov=errors.cov, cluster=errors.cluster)
         new = None if self.new is None else replace(flags.reading, scheduler=None).load(self.new)
         if self.margins:
             flags.output.show(fit.margins(self.margins, at=self._held_values(data), data=new))

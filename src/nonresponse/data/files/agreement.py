@@ -1,5 +1,6 @@
 """Each part of a scan is typed alone. Here the parts come to agree on types, levels and spellings."""
 
+import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,9 +11,11 @@ from typing import Any
 import pandas as pd
 
 from nonresponse.data.files.book import Code, codebook
-from nonresponse.data.files.codes import as_categories, categories_note, fits_float
+from nonresponse.data.files.codes import NO_CELL, as_categories, categories_note, fits_float
 from nonresponse.data.files.text.cells import MOST_CATEGORIES, respelling_note, respellings
-from nonresponse.errors import FileError, listed
+from nonresponse.errors import FileError, counted, listed
+
+_COUNT_OR_EXAMPLE = re.compile(r"\d[\d,]* (empty )?(cell|row)s?|such as .*")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,22 @@ class Contents:
 def partly_text(found: list[Contents]) -> list[str]:
     """The columns that came out as text in some parts and not in others."""
     return [name for name in found[0].dtypes if len({part.dtypes[name] == "str" for part in found}) > 1]
+
+
+def notes_of(found: list[Contents], places: list[str]) -> list[str]:
+    """Each finding once, however many parts have it. `places` says where each part is, whether or not it was read."""
+    alike: dict[str, list[tuple[str, str]]] = {}
+    for part, place in zip(found, places, strict=False):
+        for note in part.notes:
+            alike.setdefault(_COUNT_OR_EXAMPLE.sub("", note), []).append((place, note))
+    notes = []
+    for finding, ((place, note), *others) in alike.items():
+        if finding == note and len(others) + 1 == len(places):
+            notes.append(note)
+        elif not note.startswith(NO_CELL) or len(others) + 1 == len(found):
+            likewise = f", and likewise in {counted(len(others), 'other part')}" if others else ""
+            notes.append(f"In {place}{likewise}: {note}")
+    return notes
 
 
 @dataclass(frozen=True)

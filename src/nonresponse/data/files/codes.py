@@ -13,6 +13,7 @@ import pandas as pd
 from nonresponse.data.files.book import Code, Codebook, plain_code
 from nonresponse.errors import OptionError, counted, listed
 
+NO_CELL = "No cell"
 Codes = Code | Iterable[Code] | Mapping[Any, Code | Iterable[Code]] | None
 _LARGEST_EXACT_FLOAT = 2**53
 
@@ -134,7 +135,7 @@ def apply_declared(
         book.notes.append(f"In `{name}`, cells with {listed(skipped)} are not applicable, and are not imputed.")
     named = missing.by_column.get(name, [])
     if unused := [code for code in named if not found.keys() & _spellings([code], labels)]:
-        book.notes.append(f"No cell of `{name}` holds the declared {listed(unused)}.")
+        book.notes.append(f"{NO_CELL} of `{name}` holds the declared {listed(unused)}.")
     return values
 
 

@@ -75,6 +75,11 @@ class Input:
             path = expanded(given)
             if not path.exists():
                 raise FileError(f"There is no file `{given}`.")
+            if path.is_dir():
+                raise FileError(
+                    f"`{given}` is a folder. Name one file: only `scan` and the verbs that estimate take many, "
+                    "and not with `not_applicable` or `sheet`."
+                )
             # A pipe can be read only once.
             return cls(str(given), path.resolve()) if path.is_file() else cls(str(given), content=path.read_bytes())
         content = given.read() if hasattr(given, "read") else None

@@ -4,12 +4,13 @@ import gzip
 import os
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nonresponse.data.files.book import codebook
+from nonresponse.data.files.book import Code, codebook
 from nonresponse.data.files.formats.delimited import write_delimited
 from nonresponse.data.files.formats.excel import write_excel
 from nonresponse.data.files.formats.labelled import check_storable_names, reasons_to_write, write_labelled
@@ -65,7 +66,7 @@ def write(frame: Any, path: PathLike, *, overwrite: bool = False, source: PathLi
         write_delimited(_decoded(table), sys.stdout.buffer, ",")
         sys.stdout.buffer.flush()
         return
-    kind = format_of(path)
+    kind, book = format_of(path), replace(book, value_labels=_own_labels(table) | book.value_labels)
     with atomic_write(path, overwrite=overwrite, source=source) as draft:
         if kind == "parquet":
             write_parquet(table, draft, book)
@@ -76,6 +77,12 @@ def write(frame: Any, path: PathLike, *, overwrite: bool = False, source: PathLi
         else:
             with draft.open("wb") as raw, _compressing(raw) if _is_gzipped(path) else raw as stream:
                 write_delimited(_decoded(table), stream, "\t" if kind == "tsv" else ",")
+
+
+def _own_labels(table: pd.DataFrame) -> dict[str, dict[Code, str]]:
+    """Categories that are whole numbers, each labelled with itself. Without labels they would come back as numbers."""
+    levels = {name: table[name].cat.categories for name in table.select_dtypes("category")}
+    return {name: {int(code): str(code) for code in codes} for name, codes in levels.items() if codes.dtype.kind == "i"}
 
 
 def _compressing(stream: Any) -> gzip.GzipFile:

@@ -29,7 +29,9 @@ def read_excel(file: Input, options: ReadOptions, book: Codebook) -> pd.DataFram
     columns = [[cells[place] for cells in grid[skipped:]] for place in range(len(names))]
     texts = [[_as_text(cell, options.decimal or ".") for cell in cells] for cells in columns]
     table = pa.table([pa.array(cells, pa.string()) for cells in texts], names=names)
-    frame = to_frame(table, CellRules(options), book, lambda row: f"line {skipped + row + 1} of the sheet")
+    stored = frozenset(name for name, cells in zip(names, columns, strict=True) if any(map(_is_fraction, cells)))
+    rules = CellRules(options, stored=stored)
+    frame = to_frame(table, rules, book, lambda row: f"line {skipped + row + 1} of the sheet")
     for name, cells in zip(names, columns, strict=True):
         filled = [cell for cell in cells if cell != ""]
         is_dates = bool(filled) and all(isinstance(cell, date) for cell in filled)
@@ -60,6 +62,10 @@ def _sheet_cells(file: Input, sheet: str | int | None, book: Codebook) -> list[l
         return workbook.get_sheet_by_name(str(sheet), load_merged_cells=False).to_python(skip_empty_area=False)
     except CalamineError as error:
         raise FileError(f"Cannot read `{file.name}` as a spreadsheet: {error}. Pass format= if it is not.") from error
+
+
+def _is_fraction(cell: Any) -> bool:
+    return isinstance(cell, float) and not cell.is_integer()
 
 
 def _as_text(cell: Any, decimal: str = ".") -> str:

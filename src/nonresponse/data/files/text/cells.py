@@ -34,6 +34,7 @@ class CellRules:
     options: ReadOptions
     evident_decimal: str | None = None  # What the head of the file shows.
     points_may_group: bool = False  # In a semicolon file 1.234 may be a thousand and more.
+    stored: frozenset[str] = frozenset()  # Columns with fractions that a sheet stores as numbers, and we spelled.
 
 
 @dataclass(frozen=True)
@@ -112,7 +113,8 @@ class ColumnReader:
 
     def _written_numbers(self, written: pa.ChunkedArray) -> pa.ChunkedArray | None:
         cells, unit = numerals.without_unit(written)
-        marks = [self.rules.options.decimal] if self.rules.options.decimal else list(numerals.PATTERNS)
+        known = self.rules.options.decimal or ("." if self.name in self.rules.stored else None)
+        marks = [known] if known else list(numerals.PATTERNS)
         fitting = [mark for mark in marks if numerals.all_match(cells, numerals.PATTERNS[mark])]
         if not fitting:
             self._refuse_strays(written, [pc.match_substring_regex(cells, numerals.PATTERNS[mark]) for mark in marks])
@@ -150,10 +152,11 @@ class ColumnReader:
             self._note(f"numbers stayed text, because of cells such as `{strays[0]}`")
             return
         row, stray = pc.index(is_number, False).as_py(), strays[0].as_py()
+        names = " If that row has the column names, give its line as header=." if row == 0 else ""
         raise FileError(
             f"Column `{self.name}` holds numbers, but {self.locate(row)} has `{stray}`. Correct the cell, "
             "delete the row if it holds totals or units, declare the cell "
-            f"with missing={ {self.name: [stray]} }, or keep the column as text with text={[self.name]}."
+            f"with missing={ {self.name: [stray]} }, or keep the column as text with text={[self.name]}.{names}"
         )
 
     def _one_spelling(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:

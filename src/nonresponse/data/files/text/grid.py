@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from nonresponse.core.parallel import on_threads, threads_for
 from nonresponse.data.files.book import Codebook
+from nonresponse.data.files.text import totals
 from nonresponse.data.files.text.cells import PLAIN_TOKENS, CellRules, ColumnReader, header_name
 from nonresponse.data.files.text.numerals import decimal_marks
 from nonresponse.errors import FileError, counted
@@ -33,6 +34,15 @@ class Record:
     @property
     def filled(self) -> list[str]:
         return [cell.strip() for cell in self.cells if cell.strip()]
+
+    @property
+    def width(self) -> int:
+        """The cells up to the last that is filled."""
+        return max((place for place, cell in enumerate(self.cells, 1) if cell.strip()), default=0)
+
+    @property
+    def numeric_places(self) -> set[int]:
+        return {place for place, cell in enumerate(self.cells) if decimal_marks(cell)}
 
     def check_decoded(self) -> None:
         """Refuse the stand-ins that Python's decoder leaves for bytes that the encoding lacks."""
@@ -67,10 +77,23 @@ def find_header(rows: list[Record], header: int | None, book: Codebook) -> tuple
 def _first_after_titles(rows: list[Record]) -> Record:
     """The first row that is about as wide as the table. It is refused if it looks like the rows of data."""
     length = usual(len(row.cells) for row in rows)
-    width = max(
-        place for row in rows if len(row.cells) == length for place, cell in enumerate(row.cells, 1) if cell.strip()
-    )
+    widths = [row.width for row in rows if len(row.cells) == length]
+    start = _past_titles(rows, max(widths))
+    is_doubtful = _could_be_data(rows, start)
+    if is_doubtful or rows[start].numeric_places:
+        # A remark beside the table makes it seem wider than it is, and so its header a title.
+        earlier = _past_titles(rows, width := usual(widths))
+        if earlier < start and len(rows[earlier].filled) >= max(width, 2) and not _could_be_data(rows, earlier):
+            return rows[earlier]
+    if is_doubtful:
+        raise FileError(
+            f"Line {rows[start].line} could be the column names or a row of data. Pass header={rows[0].line} "
+            "(or whichever line has the names), or header=False if there are none."
+        )
+    return rows[start]
 
+
+def _past_titles(rows: list[Record], width: int) -> int:
     def is_title(row: Record) -> bool:
         if row.filled[0].startswith("#") and len(row.filled) < width:
             return True
@@ -78,17 +101,16 @@ def _first_after_titles(rows: list[Record]) -> Record:
             return width > 2 or (width == 2 and bool(row.cells[0].strip()))
         return len(row.filled) <= width / 2
 
-    start = next((place for place, row in enumerate(rows) if not is_title(row)), 0)
-    found, below = rows[start], rows[start + 1 :]
+    return next((place for place, row in enumerate(rows) if not is_title(row)), 0)
+
+
+def _could_be_data(rows: list[Record], place: int) -> bool:
+    found, below = rows[place], rows[place + 1 :]
     words = [cell for cell in found.filled if not decimal_marks(cell) and cell not in PLAIN_TOKENS]
     recurring = any(set(words) & set(row.filled) for row in below if row.filled != found.filled)
-    has_numbers = any(map(decimal_marks, found.filled))
-    if (has_numbers and (recurring or not words)) or (start and recurring):
-        raise FileError(
-            f"Line {found.line} could be the column names or a row of data. Pass header={rows[0].line} "
-            "(or whichever line has the names), or header=False if there are none."
-        )
-    return found
+    numbers = found.numeric_places
+    is_like_those_above = any(numbers & row.numeric_places for row in rows[1:place])
+    return bool((numbers and (recurring or not words)) or (place and recurring) or is_like_those_above)
 
 
 def to_frame(table: pa.Table, rules: CellRules, book: Codebook, locate: Callable[[int], str]) -> pd.DataFrame:
@@ -100,21 +122,23 @@ def to_frame(table: pa.Table, rules: CellRules, book: Codebook, locate: Callable
     if not table.num_rows or (keep is not None and not keep.any()):
         raise FileError(NO_ROWS)
 
+    if keep is not None:
+        columns = {name: cells.filter(keep) for name, cells in columns.items()}
+
     def locate_kept(row: int) -> str:
         return locate(row if keep is None else int(keep.nonzero()[0][row]))
 
     def convert(name: str) -> tuple[pd.Series, Codebook]:
         """Each column has a codebook of its own, so that the notes keep their order on any number of threads."""
-        cells, found = columns[name] if keep is None else columns[name].filter(keep), Codebook()
+        cells, found = columns[name], Codebook()
         if name == _ROW_NAMES and name not in table.column_names:
             return cells.to_pandas(), found
-        return ColumnReader(name, rules, found, locate_kept).convert(cells), found
+        values = ColumnReader(name, rules, found, locate_kept).convert(cells)
+        totals.check_sums(name, values, locate_kept)
+        return values, found
 
     names, converted = options.select(columns), {}
-    first = next(iter(columns), None)
-    if first and (label := _totals_label(columns[first] if keep is None else columns[first].filter(keep))):
-        convert(first)  # Among numbers the label is refused, and it must be even if this column is not wanted.
-        book.notes.append(f"The last row starts with `{label}`, and was read as data. Delete it if it holds totals.")
+    totals.check_labels(columns, options.text or [], book, locate_kept)
     with threads_for(table.num_rows):
         for name, (values, found) in zip(names, on_threads(convert, names), strict=True):
             converted[name] = values
@@ -122,13 +146,6 @@ def to_frame(table: pa.Table, rules: CellRules, book: Codebook, locate: Callable
             book.tokens |= found.tokens
             book.cell_codes |= found.cell_codes
     return pd.DataFrame(converted, copy=False)
-
-
-def _totals_label(cells: pa.ChunkedArray) -> str | None:
-    """The last cell, if it is a word such as `Total` that stands nowhere else in the column."""
-    last = cells[-1].as_py() or ""
-    is_label = re.fullmatch(r"(?i)\s*(grand )?(totals?|sum|mean|average):?\s*", last)
-    return last.strip() if is_label and pc.sum(pc.equal(cells, last)).as_py() == 1 else None
 
 
 def is_blank(cells: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -48,6 +48,8 @@ def find_layout(file: Input, options: ReadOptions, book: Codebook) -> Layout:
     names, skipped = find_header(rows, options.header, book)
     data = [row for row in rows if row.line > skipped and row.filled]
     quotes_text = bool(skipped) and _is_all_quoted(lines[skipped - 1], separator)
+    if quotes_text:
+        _check_no_escapes(lines[: rows[-1].last_line], separator)
 
     starts_quoted = quotes_text and all(lines[row.line - 1].startswith('"') for row in data)
     if options.row_names or (options.row_names is None and skipped and _has_row_names(names, data, starts_quoted)):
@@ -55,6 +57,8 @@ def find_layout(file: Input, options: ReadOptions, book: Codebook) -> Layout:
     width = _width(names, data)
     if not options.separator and separator != "," and width > 1:
         book.notes.append(f"The columns were taken to be separated by {_SEPARATORS.get(separator, 'spaces')}.")
+    if width == 1 and " " in names[0] and all(len(row.cells[0].split()) >= len(names[0].split()) for row in data):
+        book.notes.append('The file was read as one column. If spaces separate its cells, pass separator=" ".')
     decimal = evident_decimal(cell for row in data for cell in row.cells if "," in cell or "." in cell)
     return Layout(encoding, separator, skipped, names[:width], width, quotes_text, decimal)
 
@@ -76,7 +80,8 @@ def _encoding_of(file: Input) -> str:
         head = stream.read(_HEAD_BYTES)
         while not head[-2:].isascii() and (more := stream.read(2)):  # Half a character is not valid in any encoding.
             head += more
-    match = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
+    matches = from_bytes(head, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100)
+    match = min(matches, key=lambda match: match.encoding != "utf_8", default=None)  # No text is UTF-8 by chance.
     if match is None:
         raise FileError(_NOT_TEXT)
     return match.encoding
@@ -93,6 +98,13 @@ def _head_lines(file: Input, encoding: str) -> list[str]:
 
 def _is_all_quoted(line: str, separator: str) -> bool:
     return bool(re.fullmatch(rf"{_QUOTED}({re.escape(separator)}{_QUOTED})*\s*", line))
+
+
+def _check_no_escapes(lines: list[str], separator: str) -> None:
+    """R's write.table escapes quotes and not backslashes, so its text cannot be read back."""
+    for number, line in enumerate(lines, 1):
+        if re.search(rf'[^"{re.escape(separator)}]\\"[^"\s{re.escape(separator)}]', line):
+            raise FileError(f'Line {number} has a quote written as \\". In R, save the table with qmethod="double".')
 
 
 def _separator_of(lines: list[str], header: int | None) -> str:

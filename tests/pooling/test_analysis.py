@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from scipy.special import expit, logit
 from support import assert_same_fit, selected_sample
 
 import nonresponse as nr
@@ -89,6 +90,8 @@ def test_predictions_are_pooled_row_by_row(imp):
     own = [smf.logit("high ~ Ozone + Wind", frame).fit(disp=False).get_prediction() for frame in imp]
     want = nr.pool([one.predicted for one in own], std_errors=[one.se for one in own], df=150).tidy()
     got = fit.predict(se=True)
+    reach = (want.conf_high - want.estimate) / (want.estimate * (1 - want.estimate))
+    want = want.assign(conf_low=expit(logit(want.estimate) - reach), conf_high=expit(logit(want.estimate) + reach))
     np.testing.assert_allclose(got, want[got.columns], rtol=1e-5)
     new = pd.DataFrame({"Ozone": [40, np.nan], "Wind": 10}, index=["a", "b"])
     index = fit.predict(new, "linear", se=True)

@@ -25,8 +25,8 @@ _SEES_HOLES = re.compile(r"\.(fillna|isna|isnull|notna|notnull|isnan|nan_to_num|
 class Term:
     """One term of a formula.
 
-    `parsed` is formulaic's term, or None for a bare column. `as_labels` are the variables that it wraps in C(), and
-    `multiplies` those that it raises to a power or multiplies by another.
+    `parsed` is formulaic's term, or None for a bare column. `as_labels` are the variables that it wraps in C(),
+    `multiplies` those that it raises to a power or multiplies by another, and `matches` those it tests for equality.
     """
 
     name: Hashable
@@ -34,6 +34,7 @@ class Term:
     parsed: Any = None
     as_labels: frozenset[Hashable] = frozenset()
     multiplies: frozenset[Hashable] = frozenset()
+    matches: frozenset[Hashable] = frozenset()
 
     @classmethod
     def column(cls, name: Hashable) -> "Term":
@@ -166,6 +167,7 @@ def _term(parsed: Any, columns: dict[str, Hashable]) -> Term:
     variables: list[Hashable] = []
     as_labels: set[Hashable] = set()
     multiplies: set[Hashable] = set()
+    matches: set[Hashable] = set()
     for factor in factors:
         if factor.eval_method.value == "lookup":
             variables.append(columns.get(factor.expr, factor.expr))
@@ -174,6 +176,7 @@ def _term(parsed: Any, columns: dict[str, Hashable]) -> Term:
             variables += expression.reads(expression.tree)
             as_labels |= expression.labels()
             multiplies |= expression.multiplied()
+            matches |= expression.matched()
     if not variables:
         raise FormulaError(f"The term `{parsed}` uses no column of the data. There are {listed(columns)}.")
     if _SEES_HOLES.search(str(parsed)):
@@ -183,7 +186,8 @@ def _term(parsed: Any, columns: dict[str, Hashable]) -> Term:
         )
     if sum(factor.eval_method.value != "literal" for factor in factors) > 1:
         multiplies.update(variables)
-    return Term(str(parsed), tuple(dict.fromkeys(variables)), parsed, frozenset(as_labels), frozenset(multiplies))
+    roles = frozenset(as_labels), frozenset(multiplies), frozenset(matches)
+    return Term(str(parsed), tuple(dict.fromkeys(variables)), parsed, *roles)
 
 
 def alias(name: Hashable) -> str:
@@ -192,15 +196,24 @@ def alias(name: Hashable) -> str:
 
 
 def aliased(code: str, variables: Iterable[Hashable]) -> str:
-    """The Python inside one factor, with each column called by its alias."""
+    """The Python inside one factor, with each column called by its alias, and truths counted where they are added."""
     expression = _Expression(code, {str(name): name for name in variables})
     names = dict(expression.references(expression.tree))
 
     class Renamer(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> ast.AST:
-            return ast.Name(alias(names[node])) if node in names else self.generic_visit(node)
+            if node in names:
+                return ast.Name(alias(names[node]))
+            node = self.generic_visit(node)
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub) and _may_be_truth(node.left):
+                node.left = ast.BinOp(ast.Constant(1), ast.Mult(), node.left)  # To NumPy, True + True is True.
+            return node
 
     return ast.unparse(Renamer().visit(expression.tree))
+
+
+def _may_be_truth(node: ast.AST) -> bool:
+    return any(isinstance(part, ast.Compare | ast.Attribute) for part in ast.walk(node))
 
 
 class _Expression:
@@ -238,6 +251,14 @@ class _Expression:
             case ast.Call(func=ast.Name("C"), args=[ast.Name() | ast.Call(func=ast.Name("Q")) as column, *_]):
                 return set(self.reads(column))
         return set()
+
+    def matched(self) -> set[Hashable]:
+        found: set[Hashable] = set()
+        for node in ast.walk(self.tree):
+            match node:
+                case ast.Compare(ops=[ast.Eq() | ast.NotEq()]) | ast.Call(func=ast.Attribute(attr="isin")):
+                    found.update(self.reads(node))
+        return found
 
     def multiplied(self) -> set[Hashable]:
         found: set[Hashable] = set()

@@ -153,6 +153,11 @@ class LinearPredictor:
             return dataset.frame.index, index, error
         return dataset.frame.index, self.family.mean(index), None if error is None else error * self.family.slope(index)
 
+    def scale_of(self, kind: str | None) -> str | None:
+        if self.family is None or kind == "linear":
+            return None
+        return "logit" if self.family.binary else "log"
+
 
 def linear_fit(
     source: Source,

@@ -15,7 +15,7 @@ from nonresponse.core.convergence import Convergence
 from nonresponse.core.covariance import Variance
 from nonresponse.errors import OptionError
 from nonresponse.results.display import Result, dropped_notes, name_index
-from nonresponse.results.hypothesis import Test, critical, restrictions, two_sided, wald
+from nonresponse.results.hypothesis import Test, critical, interval, restrictions, two_sided, wald
 from nonresponse.results.table import Summary, Table, decimals, interval_names, number, p_value
 
 _LABELS = {"rsquared": "R-squared", "sigma2": "Residual variance"}
@@ -25,6 +25,9 @@ _LABELS |= {"effective_n": "Effective sample size", "largest_weight": "Largest w
 class Predictor(Protocol):
     def __call__(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None]:
         """The index of `data` (by default the data fitted), the predictions, and their standard errors if asked."""
+
+    def scale_of(self, kind: str | None) -> str | None:
+        """The scale on which these predictions' intervals are made, if they have a range to stay in."""
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -119,15 +122,11 @@ class Fit(Result):
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Intervals at level 1 - alpha, in the columns 0 and 1."""
-        reach = (critical(alpha, self.variance.df) * self.bse.to_numpy())[:, None] * [-1, 1]
-        ends = self.estimates[:, None] + reach
+        reach = critical(alpha, self.variance.df) * self.bse.to_numpy()
+        ends = np.column_stack(interval(self.estimates, reach))
         for term, scale in self.scales.items():
             at = list(self.terms).index(term)
-            value = self.estimates[at]
-            if scale == "log" and value > 0:
-                ends[at] = value * np.exp(np.minimum(reach[at] / value, 700))
-            elif scale == "atanh" and abs(value) < 1:
-                ends[at] = np.tanh(np.clip(np.arctanh(value) + reach[at] / (1 - value**2), -18, 18))
+            ends[at] = interval(self.estimates[at], reach[at], scale)
         return pd.DataFrame(ends, self.index)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -159,11 +158,10 @@ class Fit(Result):
         With `se`, a frame that adds their standard errors and intervals. The choices of `kind` depend on the model.
         """
         index, estimate, error, df = self._predictions(data, kind, se)
-        if error is None:
+        if error is None or self.predictor is None:
             return pd.Series(estimate, index, name=kind or "prediction")
-        reach = critical(alpha, df) * error
-        ends = {"conf_low": estimate - reach, "conf_high": estimate + reach}
-        return pd.DataFrame({"estimate": estimate, "std_error": error} | ends, index)
+        low, high = interval(estimate, critical(alpha, df) * error, self.predictor.scale_of(kind))
+        return pd.DataFrame({"estimate": estimate, "std_error": error, "conf_low": low, "conf_high": high}, index)
 
     def _predictions(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None, Any]:
         """What the predictor gives, and the degrees of freedom."""

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -17,6 +19,8 @@ from nonresponse.results.table import Summary
 
 MCAR = "values are missing completely at random"
 MAR = "values are missing at random, given the observed values of the model's columns"
+
+_LEVEL = re.compile(r"\[.*?\](?=:|$)")
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,6 +79,26 @@ def critical(alpha: float, df: float | Array) -> Array:
     return -np.where(np.isinf(df), special.ndtri(alpha / 2), special.stdtrit(df, alpha / 2))
 
 
+def interval(estimates: Array, reach: Array, scale: str | None = None) -> tuple[Array, Array]:
+    """The ends of estimates +- `reach`. Made on the "log", "logit" or "atanh" scale, they stay inside its range."""
+    steps = np.multiply.outer([-1, 1], reach)
+    plain = estimates + steps
+    if scale is None:
+        return plain[0], plain[1]
+    with np.errstate(all="ignore"):
+        if scale == "log":
+            inside, ends = estimates > 0, estimates * np.exp(np.minimum(steps / estimates, 700))
+        elif scale == "logit":
+            moved = steps / (estimates * (1 - estimates))
+            inside, ends = (estimates >= 0) & (estimates <= 1), special.expit(special.logit(estimates) + moved)
+            ends = np.where(estimates * (1 - estimates) == 0, np.clip(plain, 0, 1), ends)
+        else:
+            moved = steps / (1 - estimates**2)
+            inside, ends = abs(estimates) < 1, np.tanh(np.clip(np.arctanh(estimates) + moved, -18, 18))
+    low, high = np.where(inside, ends, plain)
+    return low, high
+
+
 def wald(null: str, gap: Array, covariance: Array, df: float = np.inf) -> Test:
     """The test that `gap` is zero: chi-square, or F where the covariance has finite degrees of freedom."""
     if not np.isfinite(covariance).all() or dependent_set(covariance, 1e-13) is not None:
@@ -90,33 +114,40 @@ def wald(null: str, gap: Array, covariance: Array, df: float = np.inf) -> Test:
 
 def restrictions(hypothesis: Any, terms: Sequence[Hashable]) -> tuple[Array, Array, str]:
     """R, r and words for the hypothesis R b = r, from any of the forms that `Fit.wald_test` takes."""
-    texts = [".".join(map(str, term)) if isinstance(term, tuple) else str(term) for term in terms]
+    texts = [_text(term) for term in terms]
     if isinstance(hypothesis, np.ndarray):
         matrix = np.atleast_2d(hypothesis).astype(float)
         if matrix.shape[1] != len(terms):
             raise OptionError(f"The matrix of restrictions needs {len(terms)} columns, one for each parameter.")
         return matrix, np.zeros(len(matrix)), "R b = 0"
-    if isinstance(hypothesis, str) and "=" in hypothesis and hypothesis not in texts:
+    if isinstance(hypothesis, str) and "=" in hypothesis and not _positions(hypothesis, terms, texts):
         return *_equations(hypothesis, texts), hypothesis
     if not isinstance(hypothesis, dict):
         hypothesis = dict.fromkeys(hypothesis if isinstance(hypothesis, list) else [hypothesis], 0.0)
-    values = {at: value for name, value in hypothesis.items() for at in _positions(name, terms, texts)}
+    values: dict[int, float] = {}
+    for name, value in hypothesis.items():
+        if not (positions := _positions(name, terms, texts)):
+            raise OptionError(f"There is no parameter `{_text(name)}`. {nearest(_text(name), texts)}")
+        if not isinstance(value, Real):
+            raise OptionError(f"`{_text(name)}` must be tested against a number, not {value!r}.")
+        values |= dict.fromkeys(positions, float(value))
     if not values:
         raise OptionError("Name at least one parameter to test.")
     words = ", ".join(f"{texts[at]} = {value:g}" for at, value in values.items())
     return np.eye(len(terms))[list(values)], np.array(list(values.values()), dtype=float), words
 
 
+def _text(term: Hashable) -> str:
+    return ".".join(map(str, term)) if isinstance(term, tuple) else str(term)
+
+
 def _positions(name: Hashable, terms: Sequence[Hashable], texts: list[str]) -> list[int]:
-    """The parameters that a name means: one, a factor's levels, or a term in every equation that has it."""
-    text = ".".join(map(str, name)) if isinstance(name, tuple) else str(name)
-    short = [str(term[-1]) if isinstance(term, tuple) else str(term) for term in terms]
+    """The parameters that a name means: one, the levels of a factor or interaction, or a term in every equation."""
+    text, short = _text(name), [str(term[-1]) if isinstance(term, tuple) else str(term) for term in terms]
     for known in (texts, short):
-        if found := [
-            i for i, term in enumerate(known) if term == text or (term.startswith(f"{text}[") and ":" not in term)
-        ]:
+        if found := [i for i, term in enumerate(known) if text in (term, _LEVEL.sub("", term))]:
             return found
-    raise OptionError(f"There is no parameter `{text}`. {nearest(text, texts)}")
+    return []
 
 
 def _equations(hypothesis: str, texts: list[str]) -> tuple[Array, Array]:
@@ -126,7 +157,11 @@ def _equations(hypothesis: str, texts: list[str]) -> tuple[Array, Array]:
     names = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
     plain = re.sub(rf"(?<![\w.])`?({names})`?(?![\w.])", lambda name: f"b_{texts.index(name[1])}", hypothesis)
     try:
-        spec = re.sub(r"(^|[=,])\s*(?=[-+])", r"\1 0 ", plain)
+        plain = re.sub(r"(?<![\w.])[\d.]+[eE][-+]?\d{1,3}\b", lambda number: f"{Decimal(number[0]):f}", plain)
+        # The parser would read a = b = c as a - b + c = 0.
+        chains = [re.split("==?", part if "=" in part else f"{part} = 0") for part in plain.split(",")]
+        spec = ", ".join(f"{left} = {right}" for chain in chains for left, right in pairwise(chain))
+        spec = re.sub(r"(^|[=,])\s*(?=[-+])", r"\1 0 ", spec)
         parsed = LinearConstraints.from_spec(spec, variable_names=[f"b_{at}" for at in range(len(texts))])
     except Exception as error:  # The parser raises its own errors and Python's.
         reason = str(error).splitlines()[0].rstrip(".")

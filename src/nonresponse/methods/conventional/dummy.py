@@ -180,3 +180,6 @@ class _Predictor:
     def __call__(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None]:
         adjusted = self.adjustment.apply(dataset_for(data, self.source, self.predictors))
         return LinearPredictor(Source(adjusted.frame), *self.fitted)(None, kind, se)
+
+    def scale_of(self, kind: str | None) -> str | None:
+        return LinearPredictor(self.source, *self.fitted).scale_of(kind)

@@ -111,6 +111,9 @@ class _Statsmodels:
         table = self.result.get_prediction(data).summary_frame()
         return table.index, table.iloc[:, 0].to_numpy(), table.iloc[:, 1].to_numpy() if se else None
 
+    def scale_of(self, kind: str | None) -> None:
+        return None
+
 
 def reference_levels(fit: Fit) -> dict[Hashable, Any]:
     """Each factor's first level, where the fit tells. Two fits can share every term's name and still differ in it."""

@@ -13,7 +13,7 @@ from nonresponse.core.covariance import Variance
 from nonresponse.errors import IdentificationError, OptionError, check_choice, listed
 from nonresponse.methods.pooling.rules import Rubin, d1, d2, deviations
 from nonresponse.results.fit import Fit, Predictor
-from nonresponse.results.hypothesis import Test, critical, restrictions
+from nonresponse.results.hypothesis import Test, critical, interval, restrictions
 from nonresponse.results.table import Summary
 
 # The advice on m keeps a standard error's coefficient of variation, from one seed to the next, below this.
@@ -95,8 +95,8 @@ class PooledFit(Fit):
         between = np.maximum(squares - total**2 / self.m, 0) / (self.m - 1)
         rules = Rubin(within / self.m, between, self.m, self.df_complete.min())
         error, df = np.sqrt(rules.total), np.where(np.isnan(estimate), np.nan, rules.df)
-        reach = critical(alpha, df) * error
-        ends = {"conf_low": estimate - reach, "conf_high": estimate + reach}
+        low, high = interval(estimate, critical(alpha, df) * error, self.predictors[0].scale_of(kind))
+        ends = {"conf_low": low, "conf_high": high}
         return pd.DataFrame({"estimate": estimate, "std_error": error, **ends, "df": df}, index)
 
     def summary(self, alpha: float = 0.05) -> Summary:

@@ -19,7 +19,7 @@ from nonresponse.models.selection.parts.first_step import first_step
 from nonresponse.models.selection.parts.likelihood import QUADRATURE_BOUNDARY, Coupled, Part
 from nonresponse.models.selection.parts.model import Selection, Start
 from nonresponse.models.selection.parts.parameters import Parameters
-from nonresponse.models.selection.parts.quantities import Quantity, Values, of_selection
+from nonresponse.models.selection.parts.quantities import Probability, Quantity, Values, of_selection
 from nonresponse.models.selection.rows.indicator import SELECTED
 
 
@@ -50,11 +50,11 @@ class BinomialHeckman(Selection):
     def quantities(self) -> dict[str, Quantity]:
         y, both = self.problem.outcome_name, ("outcome", "selection")
         return {
-            "mean": Quantity(f"P({y} = 1)", ("outcome",), _mean),
+            "mean": Probability(f"P({y} = 1)", ("outcome",), _mean),
             "linear": Quantity(f"the probit index of {y}", ("outcome",), itemgetter("outcome")),
-            "selected": Quantity(f"P({y} = 1 | selected)", both, partial(_given, 1.0)),
-            "unselected": Quantity(f"P({y} = 1 | not selected)", both, partial(_given, -1.0)),
-            "unconditional": Quantity(f"P({y} = 1 and selected)", both, _joint),
+            "selected": Probability(f"P({y} = 1 | selected)", both, partial(_given, 1.0)),
+            "unselected": Probability(f"P({y} = 1 | not selected)", both, partial(_given, -1.0)),
+            "unconditional": Probability(f"P({y} = 1 and selected)", both, _joint),
         } | of_selection(self.link)
 
 

@@ -26,7 +26,7 @@ from nonresponse.models.selection.estimators.ml import Settings, fit_ml
 from nonresponse.models.selection.parts.likelihood import Binary, Density, Part
 from nonresponse.models.selection.parts.model import Model, Ranks, Start
 from nonresponse.models.selection.parts.parameters import Parameters
-from nonresponse.models.selection.parts.quantities import Quantity, Values
+from nonresponse.models.selection.parts.quantities import Probability, Quantity, Values
 from nonresponse.models.selection.results.result import SelectionFit
 from nonresponse.models.selection.rows.layout import Layout
 
@@ -98,7 +98,7 @@ class Tobit(Model):
         y, shift, limits = self.problem.outcome_name, self.problem.equations["outcome"].shift, self._centred
         return {
             "linear": Quantity(f"E[{y}] without censoring", ("outcome",), itemgetter("outcome"), shift),
-            "probability": Quantity("the probability of being uncensored", ("outcome",), limits.probability),
+            "probability": Probability("the probability of being uncensored", ("outcome",), limits.probability),
             "truncated": Quantity(f"E[{y} | uncensored]", ("outcome",), limits.truncated, shift),
             "censored": Quantity(f"E[{y}] as recorded", ("outcome",), limits.censored, shift),
         }

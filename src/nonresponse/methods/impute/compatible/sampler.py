@@ -172,8 +172,11 @@ class OutcomeModel:
     def _lend(self, drawn: Array, uniform: Array) -> Array:
         """An outcome such as log(y) or I(y > 3) cannot be inverted in general, so the nearest observed one lends y."""
         outcome, response = self.analysis.outcome, self.analysis.response
-        donors = outcome.seen[np.argsort(response[outcome.seen], kind="stable")]
+        order, favour = np.argsort(response[outcome.seen], kind="stable"), self.analysis.favour
+        donors = outcome.seen[order]
         known = response[donors]
         nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, drawn)]
         first, stop = np.searchsorted(known, nearest), np.searchsorted(known, nearest, "right")
-        return outcome.values[donors[first + (uniform * (stop - first)).astype(int)]]
+        mass = np.append(0, np.cumsum(np.ones(len(order)) if favour is None else favour[order]))
+        chosen = np.searchsorted(mass, mass[first] + uniform * (mass[stop] - mass[first]), "right") - 1
+        return outcome.values[donors[np.clip(chosen, first, stop - 1)]]

@@ -1,11 +1,12 @@
 """The analysis model that imputations are made compatible with, laid over the imputation's matrix."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from nonresponse.core.chunks import Chunks
 from nonresponse.core.compiled import Array, Ints
@@ -49,7 +50,8 @@ class Substantive:
     weight: Array  # Theirs, which add up to the effective `size`.
     size: float
     limits: Limits | None
-    shift: float
+    shift: float  # Of the family's index, or else of the column's values.
+    favour: Array | None  # If delta tilts a computed outcome's column: the odds that each observed row lends its value.
 
     @classmethod
     def of(cls, setup: Setup, outcome: Variable, covariates: list[Hashable]) -> "Substantive":
@@ -57,6 +59,9 @@ class Substantive:
         assert equation is not None and equation.response is not None
         response, computed = _response(setup, equation, family), equation.response.parsed is not None
         seen = response[outcome.seen]
+        if family is None and computed and _is_discrete(outcome) and set(seen.tolist()) == {0, 1}:
+            family = FAMILIES["binomial"]  # 0/1 draws suit a linear model of a proportion too.
+        shift, favour = _shift(outcome, seen, setup.options.delta.get(outcome.name), family)
         centre, scale = (0.0, 1.0) if family else (float(seen.mean()), float(seen.std()) or 1.0)
         limits = setup.limits(outcome)
         if limits and (family or computed):
@@ -84,7 +89,8 @@ class Substantive:
             weight=np.ones(len(rows)) if encoded.weight is None else encoded.weight[rows] * unit,
             size=size,
             limits=limits,
-            shift=_shift(outcome, setup.options.delta.get(outcome.name), family),
+            shift=shift,
+            favour=favour,
         )
 
     @property
@@ -123,11 +129,20 @@ def _mixing(encoded: Encoded, covariates: list[Hashable], columns: dict[Hashable
     return np.vstack([unchanged, added])
 
 
-def _shift(outcome: Variable, delta: Any, family: Family | None) -> float:
-    if family and outcome.is_binary():
-        zero, one = odds_shift(outcome, delta, np.arange(2.0))
-        return float(one - zero)
-    return value_shift(outcome, delta)
+def _is_discrete(outcome: Variable) -> bool:
+    return outcome.levels is not None or outcome.is_binary()
+
+
+def _shift(outcome: Variable, seen: Array, delta: Any, family: Family | None) -> tuple[float, Array | None]:
+    """Delta is on the column's own levels. Each has a 0 or a 1 on the left-hand side, which `seen` gives by row."""
+    if not (
+        delta and family and set(seen.tolist()) == {0, 1} and (_is_discrete(outcome) or isinstance(delta, Mapping))
+    ):
+        return value_shift(outcome, delta), None
+    classes = outcome.classes()
+    tilt = odds_shift(outcome, delta, classes)[np.searchsorted(classes, outcome.values[outcome.seen])]
+    zero, one = (logsumexp(tilt[side]) - np.log(side.sum()) for side in (seen == 0, seen == 1))
+    return float(one - zero), np.exp(tilt - np.where(seen == 1, one, zero))
 
 
 def _response(setup: Setup, equation: Equation, family: Family | None) -> Array:

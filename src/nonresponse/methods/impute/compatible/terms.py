@@ -6,13 +6,13 @@ repeats other columns is dropped afterwards.
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
 from nonresponse.core.compiled import Array
-from nonresponse.data.formula import Term, parse
+from nonresponse.data.formula import Term, alias, aliased, parse
 from nonresponse.errors import FormulaError
 from nonresponse.methods.impute.setup.variables import Variable
 
@@ -35,17 +35,21 @@ class Operand:
         values = columns[variable.name]
         return values[None] if variable.levels is None else 1.0 * (values == variable.classes()[:, None])
 
+    @cached_property
+    def _aliased(self) -> str:
+        return aliased(str(self.code), [variable.name for variable in self.variables])
+
     def _evaluate(self, columns: Mapping[Hashable, Array]) -> Array:
         from formulaic.transforms import TRANSFORMS
         from formulaic.utils.stateful_transforms import stateful_eval
 
         from nonresponse.data.transforms import CONTEXT
 
-        inputs = {str(v.name): self._input(v, columns[v.name]) for v in self.variables}
-        scope = {**TRANSFORMS, **CONTEXT, "Q": inputs.__getitem__, **inputs}
+        inputs = {alias(v.name): self._input(v, columns[v.name]) for v in self.variables}
+        scope = {**TRANSFORMS, **CONTEXT, **inputs}
         try:
             with np.errstate(all="ignore"):
-                result = stateful_eval(str(self.code), scope, None, self.state, None)
+                result = stateful_eval(self._aliased, scope, None, self.state, None)
             result = getattr(result, "__wrapped__", result)
             values = np.array(list(result.values()), float) if isinstance(result, dict) else np.asarray(result, float).T
         except Exception as error:  # Users' expressions can raise anything.

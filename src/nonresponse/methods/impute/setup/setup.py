@@ -22,6 +22,8 @@ from nonresponse.methods.impute.setup.variables import Encoded, Variable
 
 Limits = tuple[Array, Array]
 
+_MOST_CODES = 12
+
 
 class Setup:
     """What every kind of chain starts from.
@@ -132,7 +134,7 @@ class Setup:
         """The columns that can take part. The others go into `passed`."""
         roles = dict.fromkeys(self.options.bracket_columns, "gives bounds")
         roles |= dict.fromkeys(self.sampling.columns, "gives the design")
-        as_labels = {name for term in (self.equation.terms if self.equation else ()) for name in term.as_labels}
+        as_labels = self._labelled_by_formula()
         variables = {}
         for name in names:
             if name not in self.analysed and (reason := roles.get(name) or reason_to_pass(self.dataset, name)):
@@ -153,6 +155,14 @@ class Setup:
                 self.notes.append(f"`{name}` stays empty in {counted(empty.sum())} where it does not apply.")
             variables[name] = replace(variable, selected=True) if name in selected else variable
         return variables
+
+    def _labelled_by_formula(self) -> set[Hashable]:
+        """Those in C(), and short scales that it tests for equality, which no draw between two codes would pass."""
+        if self.equation is None:
+            return set()
+        matched = {name for term in (*self.equation.left().terms, *self.equation.terms) for name in term.matches}
+        codes = {name for name in matched if 2 < len(self.dataset.categories(name).present()) <= _MOST_CODES}
+        return codes | {name for term in self.equation.terms for name in term.as_labels}
 
     def _add_design(self, variables: dict[Hashable, Variable], weighted: bool) -> list[Hashable]:
         """Add the strata and the weight to `variables`, and name those that vary."""

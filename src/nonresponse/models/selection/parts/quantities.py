@@ -28,11 +28,15 @@ class Quantity:
     function: Callable[[Values], Array]
     offset: float = 0.0
     fixed: dict[Hashable, Any] = field(default_factory=dict)
+    scale: str | None = None  # That of its intervals.
+
+
+Probability = partial(Quantity, scale="logit")
 
 
 def of_selection(link: Link) -> dict[str, Quantity]:
     return {
-        "probability": Quantity("the probability of selection", ("selection",), partial(_probability, link)),
+        "probability": Probability("the probability of selection", ("selection",), partial(_probability, link)),
         "mills": Quantity("the Mills ratio", ("selection",), partial(_mills, link)),
     }
 

@@ -126,6 +126,9 @@ class Fitted:
     def __call__(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None]:
         return self.with_df(data, kind, se)[:3]
 
+    def scale_of(self, kind: str | None) -> str | None:
+        return self.estimand(kind).quantity.scale
+
     def with_df(self, data: Any, kind: str | None, se: bool) -> tuple[pd.Index, Array, Array | None, Array]:
         estimand = self.estimand(kind)
         dataset = dataset_for(data, self.model.problem.source, estimand.variables)

@@ -63,3 +63,21 @@ def test_a_scanned_file_keeps_its_marks(frames, tmp_path):
     scanned = nr.scan(tmp_path / "d.csv", not_applicable=[-8])
     assert nr.impute(scanned, 2, columns=["y", "c"], iterations=1, seed=1)[0].y.isna().sum() == len(marked) - len(rest)
     assert_same_fit(nr.missingness_model(scanned, "y", ["c"]), nr.missingness_model(rest, "y", ["c"]))
+
+
+@pytest.mark.parametrize("keeps_the_original", [True, False])
+def test_a_column_computed_from_a_marked_one_is_marked(frames, keeps_the_original):
+    marked, rest = (frame.assign(dollars=1000 * frame.y).drop(columns="yes") for frame in frames)
+    marked = marked if keeps_the_original else marked.drop(columns="y")
+    assert_same_fit(nr.regress("dollars ~ a", marked), nr.regress("dollars ~ a", rest))
+
+
+def test_renaming_does_not_hide_that_rows_were_renumbered(frames):
+    with pytest.raises(nr.DataError, match="no longer match"):
+        nr.regress("income ~ a", frames[0].rename(columns={"y": "income"}).sort_values("c", ignore_index=True))
+
+
+def test_more_holes_leave_the_marks_in_place(frames):
+    marked, rest = frames
+    found = nr.regress("y ~ a", nr.ampute(marked, "mcar", seed=1))
+    assert found.dropped["a variable in the model does not apply"] == len(marked) - len(rest)

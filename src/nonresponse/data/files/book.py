@@ -107,8 +107,8 @@ class Codebook:
         names = [name for name in names if name in frame.columns and frame[name].isna().to_numpy().any()]
         if not names:
             return {}
-        rows = self.as_read.index.get_indexer(frame.index.to_flat_index())
-        if (rows < 0).any() or not frame.columns.is_unique or not self._same_rows(frame, rows, names):
+        rows = self._rows_of(frame)
+        if rows is None or not self._same_rows(frame, rows, names):
             raise DataError(
                 "The rows of this frame no longer match the file's, so the reasons for its missing cells cannot be "
                 "placed. Keep the index that `read` gave (no `reset_index`, `set_index` or `ignore_index`), "
@@ -118,22 +118,45 @@ class Codebook:
             name: self.cell_codes[name].reindex(rows).set_axis(frame.index).where(frame[name].isna()) for name in names
         }
 
-    def _following_renames(self, frame: pd.DataFrame) -> "Codebook":
-        """This book under the frame's names. A new column is a lost one renamed if it has the same cells."""
-        lost = [name for name in self.as_read.columns if name in self.cell_codes and name not in frame.columns]
-        new = [name for name in frame.columns if name not in self.as_read.columns]
-        if not (lost and new and frame.columns.is_unique):
-            return self
+    def _rows_of(self, frame: pd.DataFrame) -> np.ndarray | None:
+        """The rows' positions in the file, if their labels are to be believed."""
         rows = self.as_read.index.get_indexer(frame.index.to_flat_index())
-        renamed: dict[str, Any] = {}
-        for name in lost if (rows >= 0).all() else ():
-            cells = self.as_read[name].array[rows]
-            # Renaming keeps the columns' order, so that twins pair off in it.
-            if twins := [other for other in new if frame[other].array.equals(cells)]:
-                renamed[name] = twins[0]
-                new.remove(twins[0])
-        tables = {key: {renamed.get(name, name): own for name, own in vars(self)[key].items()} for key in _BY_COLUMN}
-        return replace(self, as_read=self.as_read.rename(columns=renamed), **tables)  # type: ignore[arg-type]
+        return rows if (rows >= 0).all() and frame.columns.is_unique else None
+
+    def _following(self, frame: pd.DataFrame) -> "Codebook":
+        """This book for a frame that has columns which the file had not."""
+        new = [name for name in frame.columns if name not in self.as_read.columns]
+        if not (self.cell_codes and new and frame.columns.is_unique):
+            return self
+        book, rows = self, self._rows_of(frame)
+        for name in (name for name in new if frame[name].hasnans):
+            book = book._with_column(frame, rows, name)
+        return book
+
+    def _with_column(self, frame: pd.DataFrame, rows: np.ndarray | None, name: Any) -> "Codebook":
+        """It is a lost column renamed if it has the same cells, and is computed from one if it has the same holes."""
+        lost = [old for old in self.as_read.columns if old in self.cell_codes and old not in frame.columns]
+        marked = [old for old in self.as_read.columns if old in self.inapplicable]
+        if rows is not None:
+            for old in lost:  # In the file's order, which renaming keeps, so that twins pair off.
+                if frame[name].array.equals(self.as_read[old].array[rows]):
+                    return self._renamed(old, name)
+            for old in marked:
+                if np.array_equal(frame[name].isna(), self.as_read[old].isna().to_numpy()[rows]):
+                    return self._lending(old, name)
+        if suspects := [old for old in marked if old in lost]:
+            book = self._lending(suspects[0], name)
+            if rows is None or not book._same_rows(frame, rows, [name]):
+                return book  # It may be that column, in renumbered rows. As such, it is refused where it is used.
+        return self
+
+    def _renamed(self, old: str, new: Any) -> "Codebook":
+        tables = {key: {new if at == old else at: own for at, own in vars(self)[key].items()} for key in _BY_COLUMN}
+        return replace(self, as_read=self.as_read.rename(columns={old: new}), **tables)  # type: ignore[arg-type]
+
+    def _lending(self, old: str, new: Any) -> "Codebook":
+        codes, inapplicable = {new: self.cell_codes[old]}, {new: self.inapplicable[old]}
+        return replace(self, cell_codes=self.cell_codes | codes, inapplicable=self.inapplicable | inapplicable)
 
     def _same_rows(self, frame: pd.DataFrame, rows: np.ndarray, names: list[str]) -> bool:
         """Whether the values bear out the row labels, which a renumbering would have made meaningless."""
@@ -141,7 +164,9 @@ class Codebook:
         for name in self.as_read.columns.intersection(frame.columns):
             before, now = self.as_read[name].iloc[rows], frame[name]
             was_observed, is_observed = before.notna().to_numpy(), now.notna().to_numpy()
-            if not is_observed[was_observed].all() or (_array(before[was_observed]) != _array(now[was_observed])).any():
+            both = was_observed & is_observed
+            holes_moved = (was_observed > both).any() and (is_observed > both).any()
+            if holes_moved or (_array(before[both]) != _array(now[both])).any():
                 edited = True
             elif (was_observed == is_observed).all():
                 intact.append(name)
@@ -209,4 +234,4 @@ def codebook(frame: object) -> Codebook:
     ticket = frame.attrs.get(_ATTRS_KEY) if isinstance(frame, pd.DataFrame | pd.Series) else None
     if not isinstance(ticket, _Ticket):
         return Codebook()
-    return ticket.book._following_renames(frame) if isinstance(frame, pd.DataFrame) else ticket.book
+    return ticket.book._following(frame) if isinstance(frame, pd.DataFrame) else ticket.book

@@ -141,3 +141,9 @@ def test_plots_draw_what_the_results_hold():
 def test_a_plot_of_the_wrong_thing_is_refused(plot):
     with pytest.raises(nr.OptionError):
         getattr(nr.plots, plot)(holed_sample(0))
+
+
+def test_the_counts_are_those_of_the_domain():
+    data = airquality().assign(may=lambda d: 1.0 * (d.Month == 5))
+    found = nr.report(data, "Ozone ~ Wind", weights="may", m=2, replications=3, seed=1)
+    assert "Of 31 observations, 26 (83.9%) were complete" in found.methods and "Ozone in 5 " in found.methods

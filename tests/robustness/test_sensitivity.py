@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
-from support import holed_sample, selected_sample
+from support import airquality, holed_sample, real, selected_sample
 
 import nonresponse as nr
 from nonresponse.cli import run
@@ -81,7 +81,7 @@ def test_fixed_rho_gives_the_selection_models_own_fits():
 
 def test_an_insignificant_mean_can_become_significant():
     data = selected_sample(0)
-    found = nr.sensitivity("y ~ 1", data, rho=np.linspace(-0.8, 0.8, 9), auxiliary=["z"], null=round(data.y.mean(), 1))
+    found = nr.sensitivity("y ~ 1", data, rho=np.linspace(-0.8, 0.8, 9), selection="~ z", null=round(data.y.mean(), 1))
     assert "becomes significant" in found.conclusion
 
 
@@ -115,3 +115,44 @@ def test_the_verb(trial, tmp_path, capsys):
     )
     want = nr.sensitivity("y ~ treated", trial, delta=[-3, 3], seed=1)
     assert json.loads(capsys.readouterr().out)["conclusion"] == want.conclusion
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family"), [("I(k == 1)", "gaussian"), ("I(k != 1)", "gaussian"), ("I(k != 1)", "binomial")]
+)
+@pytest.mark.parametrize("codes", [[0.0, 1], [1.0, 2], [1.0, 2, 3]])
+def test_delta_moves_the_odds_of_the_named_code_however_the_outcome_is_written(outcome, family, codes):
+    data = pd.DataFrame({"k": np.resize(codes, 3000)}).mask(lambda d: d.index.to_numpy()[:, None] >= 1500)
+    found = nr.sensitivity(f"{outcome} ~ 1", data, family=family, level=1, delta=[-2, 2], m=10, seed=1).table.estimate
+    share = 1 / len(codes)
+    expected = (share + expit(logit(share) + found.index)) / 2
+    expected = expected if "==" in outcome else 1 - expected
+    np.testing.assert_allclose(found if family == "gaussian" else expit(found), expected, atol=0.015)
+
+
+def test_a_predictor_tested_for_equality_is_imputed_on_its_codes():
+    rng = np.random.default_rng(0)
+    k = rng.choice([1.0, 2, 3], 2000)
+    data = pd.DataFrame({"y": (k == 2) + rng.normal(size=2000), "k": np.where(rng.random(2000) < 0.5, np.nan, k)})
+    imputations = nr.impute(data, 5, formula="y ~ I(k == 2)", seed=1)
+    assert set(imputations[0].k) == {1, 2, 3}
+    assert imputations.fit("y ~ I(k == 2)").params.iloc[1] == pytest.approx(1, abs=0.15)
+
+
+def test_shifts_stay_within_the_bounds():
+    found = nr.sensitivity("Ozone ~ 1", airquality(), bounds=(0, 200), delta=[-500, 500], m=2, seed=1)
+    assert found.table.estimate[[-500, 500]].tolist() == pytest.approx([found.bounds["low"], found.bounds["high"]])
+
+
+def test_only_a_logged_column_is_shifted_in_its_logarithm():
+    def meaning(formula):
+        return nr.sensitivity(formula, airquality(), m=2, delta=[1], seed=1).departure.meaning
+
+    assert "log(Ozone)" in meaning("Temp ~ log(Ozone):Wind") and "log" not in meaning("Temp ~ Ozone:log(Wind)")
+
+
+def test_a_selection_model_says_what_it_assumes_and_drops():
+    found = nr.sensitivity("Ozone ~ Q('Solar.R')", real("datasets", "airquality"), rho=[0.3])
+    assert "given the model's predictors alone" in found.conclusion and "dropped" in " ".join(found.notes).lower()
+    with pytest.raises(nr.OptionError, match="`auxiliary`"):
+        nr.sensitivity("Ozone ~ 1", airquality(), rho=[0.3], auxiliary=["Temp"])

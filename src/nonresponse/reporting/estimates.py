@@ -52,7 +52,7 @@ def sensitivity(found: Sensitivity) -> Figure:
         axes.axhline(found.null, color=INK, linewidth=0.8, linestyle=":")
     if (tipping := found.tipping["significance"]) is not None:
         axes.axvline(tipping, color=INK, linewidth=1, linestyle="--", label=f"tipping point, {number(tipping, 3)}")
-    if found.bounds:
+    if found.bounds and found.departure.study.family == "gaussian":  # In any other, the axis is not the mean.
         ends = [found.bounds["low"], found.bounds["high"]]
         axes.hlines(ends, table.index[0], table.index[-1], color=GREY, linestyle="-.", label="worst case")
     axes.set(xlabel=text(f"{found.departure.name}: {found.departure.meaning}", 85), ylabel=text(found.subject, 38))

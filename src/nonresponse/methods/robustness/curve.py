@@ -49,7 +49,8 @@ class Sensitivity(Result):
     def conclusion(self) -> str:
         row, (significance, sign) = self.table.loc[0.0], self.tipping.values()
         view = verdict(row.conf_low, row.conf_high, self.null)
-        start = f"If values are missing at random, {self.subject} is {view} ({number(row.estimate, 3)})"
+        start = f"If values are missing at random{self.departure.given}, {self.subject} is {view}"
+        start += f" ({number(row.estimate, 3)})"
         if significance is None:
             return f"{start}, and it stays so {self.departure.range_words(*self.table.index[[0, -1]])}."
         if row.conf_low <= self.null <= row.conf_high:

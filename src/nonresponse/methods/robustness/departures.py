@@ -17,7 +17,6 @@ from nonresponse.results.fit import Fit
 from nonresponse.results.table import number
 
 _PREDICTED = "what the observed data predict"
-_LOGARITHM = re.compile(r"\b(log|log2|log10)\(")
 
 
 @dataclass
@@ -32,7 +31,9 @@ class Shift:
     baseline: Imputations
     is_logarithm: bool
     sd: float
+    bounds: tuple[float, float] | None = None  # The column's range, which no shifted value leaves.
     name = "delta"
+    given = ""
 
     @property
     def grid(self) -> Array:
@@ -44,7 +45,8 @@ class Shift:
 
     def fit(self, delta: float) -> Fit:
         cells = self.baseline.filled[self.column]
-        moved = replace(cells, values=cells.values * math.exp(delta) if self.is_logarithm else cells.values + delta)
+        values = cells.values * math.exp(delta) if self.is_logarithm else cells.values + delta
+        moved = replace(cells, values=np.clip(values, *self.bounds) if self.bounds else values)
         return self.study.pooled(replace(self.baseline, filled=self.baseline.filled | {self.column: moved}))
 
     def words(self, delta: float) -> str:
@@ -70,6 +72,7 @@ class Tilt:
     baseline: Imputations
     level: Any
     name = "delta"
+    given = ""
     is_logarithm = True
     grid = np.array([-3, -1.5, 0, 1.5, 3])
 
@@ -95,17 +98,18 @@ class Tilt:
 
 @dataclass
 class Correlations:
-    """Selection models with rho held fixed. Rho = 0 is missing at random, given the selection equation's variables."""
+    """Selection models with rho held fixed. Rho = 0 is missing at random, given the outcome's own predictors."""
 
     study: Study
     baseline = None
     name = "rho"
+    given = " given the model's predictors alone"
     is_logarithm = False
     grid = np.arange(-6, 7) * 15 / 100
 
     @classmethod
     def of(cls, study: Study) -> "Correlations":
-        return cls(replace(study, selection=study.selection or (None, [*study.equation.predictors, *study.auxiliary])))
+        return cls(replace(study, selection=study.selection or (None, study.equation.predictors)))
 
     @property
     def meaning(self) -> str:
@@ -139,9 +143,13 @@ def pattern_mixture(study: Study, column: Hashable | None, level: Any, m: int) -
         raise DataError(f"No hole in `{column}` can be imputed, so there is nothing to vary. Name another `column`.")
     values, labels = study.data.column(column), study.data.categories(column)
     terms = [term for term in (*study.equation.left().terms, *study.equation.terms) if column in term.variables]
-    if isinstance(values, Categories) or any(column in term.as_labels for term in terms) or len(labels.present()) <= 2:
+    if isinstance(values, Categories) or baseline.filled[column].levels is not None or len(labels.present()) <= 2:
         return Tilt(study, column, baseline, labels.present()[-1] if level is None and not labels.ordered else level)
     check_unused(f"the numeric column `{column}`", level=level)
-    seen = values[study.data.observed(column) & study.applies]
-    is_logarithm = bool(seen.min() > 0) and any(_LOGARITHM.search(str(term.name)) for term in terms)
+    if any(column in term.matches for term in terms):
+        raise OptionError(f"The formula tests `{column}` for equality, which any shift undoes. Name another `column`.")
+    if not len(seen := values[study.data.observed(column) & study.population]):
+        raise DataError(f"`{column}` is not observed in any row of the analysis.")
+    logarithm = re.compile(rf"\b(log|log2|log10)\([^():]*(?<!\w){re.escape(str(column))}(?!\w)")
+    is_logarithm = bool(seen.min() > 0) and any(logarithm.search(str(term.name)) for term in terms)
     return Shift(study, column, baseline, is_logarithm, float(np.std(np.log(seen) if is_logarithm else seen)))

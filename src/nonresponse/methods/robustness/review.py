@@ -81,8 +81,8 @@ class Review:
         return cls(
             study,
             m,
-            describe(frame[study.applies], names),
-            attempt("Little's test", mcar_test, frame, numeric) if holes else None,
+            describe(frame[study.population], names),
+            attempt("Little's test", mcar_test, frame[study.population], numeric) if holes else None,
             {name: fit for name, fit in models.items() if fit},
             weights,
             comparison,
@@ -109,7 +109,7 @@ class Review:
         study, fit, total = self.study, self.main_fit, self.description.nobs
         holes = [f"{name} in {count:,} ({count / total:.1%})" for name, count in study.holes().items()]
         shown = ", ".join(holes[:8]) + (f", and {counted(len(holes) - 8, 'other variable')}" if len(holes) > 8 else "")
-        complete = int(study.data.complete(study.equation.variables).sum())
+        complete = int(study.data.complete(study.equation.variables)[study.population].sum())
         others = [method for method in self.comparison.fits if method != self.main_method]
         auxiliary = f" The auxiliary variables were {', '.join(map(str, study.auxiliary))}." if study.auxiliary else ""
         selection = f" The selection equation was {study.selection}." if self.main_method == "heckman" else ""

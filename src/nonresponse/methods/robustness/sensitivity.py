@@ -1,6 +1,7 @@
 """How far from missing at random must the data be to change the conclusion?"""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from math import isfinite
 from numbers import Real
 from typing import Any, Unpack
@@ -18,9 +19,10 @@ from nonresponse.methods.impute.impute import IMPUTATIONS
 from nonresponse.methods.robustness.bounds import worst_case
 from nonresponse.methods.robustness.coefficient import FIGURES, choose_term, outcome_table
 from nonresponse.methods.robustness.curve import Sensitivity
-from nonresponse.methods.robustness.departures import Correlations, Departure, pattern_mixture
+from nonresponse.methods.robustness.departures import Correlations, Departure, Shift, pattern_mixture
 from nonresponse.methods.robustness.study import Study
 from nonresponse.methods.robustness.tipping import tipping_points
+from nonresponse.results.display import dropped_notes
 from nonresponse.results.hypothesis import critical
 
 MAX_GRID = 1_000
@@ -68,12 +70,12 @@ def sensitivity(
         The shifts: in the column's units, in its logarithm if the formula takes that, or in log odds. By default up
         to two standard deviations, or 3 in log odds, either way.
     selection, selected
-        As in `heckman`. With `rho` alone, selection depends on the predictors and `auxiliary`.
+        As in `heckman`. With `rho` alone, selection depends on the predictors.
     rho : list of float, optional
         By default -0.9 to 0.9.
     bounds : (low, high), optional
         The outcome's range. For a mean it adds the worst-case bounds, which assume nothing about the holes. A 0/1
-        outcome has them anyway.
+        outcome has them anyway. Shifted values stop at these bounds.
     null : float
         The value that the conclusion is about.
     auxiliary, family, alpha
@@ -89,7 +91,8 @@ def sensitivity(
         departure: Departure = pattern_mixture(study, column, level, IMPUTATIONS if m is None else m)
     else:
         others = {"column": column, "level": level, "delta": delta, "m": m, "seed": options.get("seed")}
-        check_unused("a selection model", **others, auxiliary=None if selection is None else auxiliary)
+        check_unused("a selection model", **others)
+        check_unused("a selection model, whose own further columns go in `selection`", auxiliary=auxiliary)
         departure = Correlations.of(study)
     grid = delta if rho is None else rho
     return follow(study, departure, grid, term, null, alpha, bounds, options.get("progress"))
@@ -110,6 +113,8 @@ def follow(
         raise OptionError(f"null={null!r} must be a finite number.")
     points = _grid(departure, grid)
     limits = worst_case(study, bounds, alpha)
+    if bounds is not None and isinstance(departure, Shift) and study.outcome == str(departure.column):
+        departure = replace(departure, bounds=bounds)
     reference = departure.fit(0.0)
     term = choose_term(term, list(outcome_table(reference, alpha).index))
 
@@ -136,7 +141,7 @@ def follow(
         null=null,
         alpha=alpha,
         seed=None if baseline is None else baseline.seed,
-        notes=study.notes + notes,
+        notes=[*study.notes, *dropped_notes(reference.dropped), *notes],
         table=table,
         tipping=tipping_points(table, row_at, null),
         bounds=limits,

@@ -23,6 +23,8 @@ from nonresponse.models.selection.results.result import SelectionFit
 from nonresponse.models.selection.rows.indicator import SELECTED, Indicator
 from nonresponse.results.fit import Fit
 
+_INTERCEPTS = {"gaussian": "mean", "binomial": "log odds", "probit": "probit index", "poisson": "log mean"}
+
 
 @dataclass(frozen=True)
 class Study:
@@ -101,8 +103,8 @@ class Study:
 
     def subject(self, term: Hashable) -> str:
         """A coefficient in words."""
-        if not self.equation.terms and self.family == "gaussian":
-            return f"the mean of {self.outcome}"
+        if not self.equation.terms:
+            return f"the {_INTERCEPTS[self.family]} of {self.outcome}"
         return "the intercept" if term == "Intercept" else f"the coefficient of {term}"
 
     @property
@@ -120,7 +122,7 @@ class Study:
 
     def holes(self) -> dict[Hashable, int]:
         """The count of holes in each of the model's columns that has any, most first."""
-        counts = {name: int((~self.data.observed(name) & self.applies).sum()) for name in self.equation.variables}
+        counts = {name: int((~self.data.observed(name) & self.population).sum()) for name in self.equation.variables}
         return {name: counts[name] for name in sorted(counts, key=lambda name: -counts[name]) if counts[name]}
 
     def impute(self, m: int, delta: Any = None) -> Imputations:

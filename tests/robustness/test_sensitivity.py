@@ -148,6 +148,7 @@ def test_only_a_logged_column_is_shifted_in_its_logarithm():
     def meaning(formula):
         return nr.sensitivity(formula, airquality(), m=2, delta=[1], seed=1).departure.meaning
 
+    assert "log(Ozone)" in meaning("Temp ~ log(Q('Ozone'))")
     assert "log(Ozone)" in meaning("Temp ~ log(Ozone):Wind") and "log" not in meaning("Temp ~ Ozone:log(Wind)")
 
 

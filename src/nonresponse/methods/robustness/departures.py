@@ -150,6 +150,6 @@ def pattern_mixture(study: Study, column: Hashable | None, level: Any, m: int) -
         raise OptionError(f"The formula tests `{column}` for equality, which any shift undoes. Name another `column`.")
     if not len(seen := values[study.data.observed(column) & study.population]):
         raise DataError(f"`{column}` is not observed in any row of the analysis.")
-    logarithm = re.compile(rf"\b(log|log2|log10)\([^():]*(?<!\w){re.escape(str(column))}(?!\w)")
+    logarithm = re.compile(rf"\b(log|log2|log10)\([^):]*(?<!\w){re.escape(str(column))}(?!\w)")
     is_logarithm = bool(seen.min() > 0) and any(logarithm.search(str(term.name)) for term in terms)
     return Shift(study, column, baseline, is_logarithm, float(np.std(np.log(seen) if is_logarithm else seen)))

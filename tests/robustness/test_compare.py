@@ -107,7 +107,7 @@ def test_the_verb_prints_and_plots(tmp_path, capsys):
     assert run(arguments) == 1  # The plot exists now.
 
 
-@pytest.mark.parametrize("option", ["m", "replications"])
-def test_an_option_that_no_chosen_method_takes_is_refused(option):
+@pytest.mark.parametrize(("option", "value"), [("m", 5), ("replications", 5), ("auxiliary", ["c"])])
+def test_an_option_that_no_chosen_method_takes_is_refused(option, value):
     with pytest.raises(nr.OptionError, match=f"`{option}` cannot be used with these `methods`"):
-        nr.compare("y ~ a", holed_sample(0), methods=["fiml", "listwise"], **{option: 5})
+        nr.compare("y ~ a", holed_sample(0), methods=["listwise"], **{option: value})

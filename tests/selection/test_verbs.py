@@ -59,7 +59,13 @@ def test_options_after_the_fit(models, file, printed):
 
 
 @pytest.mark.parametrize(
-    "flags", [["--at", "x1=1"], ["--profile", "--predict", "linear"], ["--margins", "linear", "--at", "x1"]]
+    "flags",
+    [
+        ["--at", "x1=1"],
+        ["--profile", "--predict", "linear"],
+        ["--profile", "--cov", "robust"],
+        ["--margins", "linear", "--at", "x1"],
+    ],
 )
 def test_bad_flags_are_refused(file, flags, capsys):
     assert run([HECKMAN[0], file, *HECKMAN[1:], *flags]) != 0

@@ -43,7 +43,7 @@ def _checked(bounds: Any) -> tuple[float, float]:
 def _mean_with_holes_at(end: float, study: Study, values: Array, alpha: float) -> tuple[float, float, float]:
     """The mean and its interval."""
     frame = study.data.frame.copy(deep=False)
-    frame[_FILLED] = np.where(np.isnan(values) & study.applies, end, values)
+    frame[_FILLED] = np.where(np.isnan(values) & study.population, end, values)
     try:
         fit = regress((_FILLED, []), frame, "listwise", **study.sampling)
     except IdentificationError:  # Every observed value is at this end too.

@@ -78,11 +78,12 @@ class Review:
             departure = Correlations.of(study) if has_selection else pattern_mixture(study, None, None, m)
             return follow(study, departure, None, comparison.term, 0.0, alpha, None, options.get("progress"))
 
+        analysed = frame[study.population]
         return cls(
             study,
             m,
-            describe(frame[study.population], names),
-            attempt("Little's test", mcar_test, frame[study.population], numeric) if holes else None,
+            describe(analysed, names),
+            attempt("Little's test", mcar_test, analysed, numeric) if holes else None,
             {name: fit for name, fit in models.items() if fit},
             weights,
             comparison,

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from nonresponse.core.chunks import Chunks
@@ -111,11 +110,6 @@ class Study:
     def weighting(self) -> dict[str, Any]:
         """The sampling options, for what takes weights and has no standard errors."""
         return {name: value for name, value in self.sampling.items() if name != "cluster"}
-
-    @cached_property
-    def applies(self) -> Mask:
-        """The rows in which every variable of the model has a true value, observed or not."""
-        return applicable(self.data, self.equation.variables)
 
     def is_complete(self, name: Hashable) -> bool:
         return bool(self.data.observed(name)[self.population].all())

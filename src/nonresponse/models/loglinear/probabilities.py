@@ -4,13 +4,13 @@ from math import prod
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import sparse
 
 from nonresponse.core.compiled import Array, Ints
 from nonresponse.models.loglinear.fitted import FittedTable
 from nonresponse.models.loglinear.matrices import indicators
 from nonresponse.models.loglinear.model import Axes, Model
-from nonresponse.results.hypothesis import critical
+from nonresponse.results.hypothesis import critical, interval
 
 _MOST_GRADIENTS = 2**24
 _RESULTS = ("p", "se", "conf_low", "conf_high", "boundary")
@@ -44,8 +44,7 @@ def probabilities(fitted: FittedTable, own: Axes, given: Axes, alpha: float) -> 
         se = np.where(boundary, np.nan, np.sqrt(fitted.variances(gradients)))
         multiple = critical(alpha, fitted.variance.df)
     p = np.where(p.any(axis=1, keepdims=True), p, np.nan).ravel()  # Undefined given what cannot happen.
-    inside = np.clip(p, 1e-300, 1 - 1e-16)
-    ends = special.expit(special.logit(inside) + np.outer([-1, 1], multiple * se / (inside * (1 - inside))))
+    ends = interval(np.minimum(p, 1), multiple * se, "logit")
     return _frame(fitted.model, axes, dict(zip(_RESULTS, (p, se, *ends, boundary), strict=True)))
 
 

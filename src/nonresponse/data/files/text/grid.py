@@ -122,15 +122,14 @@ def to_frame(table: pa.Table, rules: CellRules, book: Codebook, locate: Callable
     if not table.num_rows or (keep is not None and not keep.any()):
         raise FileError(NO_ROWS)
 
-    if keep is not None:
-        columns = {name: cells.filter(keep) for name, cells in columns.items()}
+    kept = range(table.num_rows) if keep is None else keep.nonzero()[0]
 
     def locate_kept(row: int) -> str:
-        return locate(row if keep is None else int(keep.nonzero()[0][row]))
+        return locate(int(kept[row]))
 
     def convert(name: str) -> tuple[pd.Series, Codebook]:
         """Each column has a codebook of its own, so that the notes keep their order on any number of threads."""
-        cells, found = columns[name], Codebook()
+        cells, found = columns[name] if keep is None else columns[name].filter(keep), Codebook()
         if name == _ROW_NAMES and name not in table.column_names:
             return cells.to_pandas(), found
         values = ColumnReader(name, rules, found, locate_kept).convert(cells)
@@ -138,7 +137,7 @@ def to_frame(table: pa.Table, rules: CellRules, book: Codebook, locate: Callable
         return values, found
 
     names, converted = options.select(columns), {}
-    totals.check_labels(columns, options.text or [], book, locate_kept)
+    totals.check_labels(columns, kept, options.text or [], book, locate)
     with threads_for(table.num_rows):
         for name, (values, found) in zip(names, on_threads(convert, names), strict=True):
             converted[name] = values

@@ -20,10 +20,15 @@ _TOWERING = 4  # So can a small count, or one of mixed signs, unless it is this 
 _ROUNDING = 1e-3  # A sheet adds up more digits than it exports.
 
 
-def check_labels(columns: dict[str, pa.ChunkedArray], as_text: Collection[str], book: Codebook, locate: Locate) -> None:
+def check_labels(
+    columns: dict[str, pa.ChunkedArray],
+    rows: range | np.ndarray,
+    as_text: Collection[str],
+    book: Codebook,
+    locate: Locate,
+) -> None:
     """Refuse a row that starts with a word such as `Total`, if that word stands nowhere else in its column."""
-    count = max(map(len, columns.values()), default=0)
-    for row in range(max(count - _FOOT_ROWS, 0), count):
+    for row in map(int, rows[-_FOOT_ROWS:]):
         cells = ((name, column[row].as_py() or "") for name, column in columns.items())
         name, cell = next(((name, cell) for name, cell in cells if cell.strip()), ("", ""))
         if not _LABEL.fullmatch(cell.strip()) or pc.sum(pc.equal(columns[name], cell)).as_py() > 1:

@@ -59,7 +59,7 @@ class Substantive:
         assert equation is not None and equation.response is not None
         response, computed = _response(setup, equation, family), equation.response.parsed is not None
         seen = response[outcome.seen]
-        if family is None and computed and _is_discrete(outcome) and set(seen.tolist()) == {0, 1}:
+        if family is None and computed and _is_discrete(outcome) and _is_zero_one(seen):
             family = FAMILIES["binomial"]  # 0/1 draws suit a linear model of a proportion too.
         shift, favour = _shift(outcome, seen, setup.options.delta.get(outcome.name), family)
         centre, scale = (0.0, 1.0) if family else (float(seen.mean()), float(seen.std()) or 1.0)
@@ -133,11 +133,14 @@ def _is_discrete(outcome: Variable) -> bool:
     return outcome.levels is not None or outcome.is_binary()
 
 
+def _is_zero_one(values: Array) -> bool:
+    return np.unique(values).tolist() == [0, 1]
+
+
 def _shift(outcome: Variable, seen: Array, delta: Any, family: Family | None) -> tuple[float, Array | None]:
     """Delta is on the column's own levels. Each has a 0 or a 1 on the left-hand side, which `seen` gives by row."""
-    if not (
-        delta and family and set(seen.tolist()) == {0, 1} and (_is_discrete(outcome) or isinstance(delta, Mapping))
-    ):
+    has_levels = _is_discrete(outcome) or isinstance(delta, Mapping)
+    if not (delta and family and has_levels and _is_zero_one(seen)):
         return value_shift(outcome, delta), None
     classes = outcome.classes()
     tilt = odds_shift(outcome, delta, classes)[np.searchsorted(classes, outcome.values[outcome.seen])]
